@@ -1,0 +1,1 @@
+"""The PyTorch models, and the benchmarks behind `make compare`."""

@@ -1,0 +1,1 @@
+"""The PyTorch side: from photographs and questions to records."""

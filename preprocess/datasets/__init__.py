@@ -1,0 +1,1 @@
+"""Where data comes from: downloads, the authors' files and drawn scenes."""

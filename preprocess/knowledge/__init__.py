@@ -1,0 +1,1 @@
+"""From a question and its tags to ranked commonsense sentences."""

@@ -1,0 +1,1 @@
+"""VLC-BERT and binary VQA in JAX. Trains and evaluates without PyTorch."""

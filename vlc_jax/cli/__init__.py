@@ -1,0 +1,1 @@
+"""The command line. Each command imports only the side that it needs."""

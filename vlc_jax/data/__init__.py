@@ -1,0 +1,1 @@
+"""From records to batches: order, mirroring, packing and prefetch."""

@@ -1,0 +1,1 @@
+"""TFRecords with TFDS metadata: the contract between preparing and training."""

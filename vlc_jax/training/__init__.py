@@ -1,0 +1,1 @@
+"""One trainer for every model: mesh, step, loop, checkpoints and evaluation."""

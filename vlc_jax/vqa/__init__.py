@@ -1,0 +1,1 @@
+"""Questions, answers, vocabularies and the official scorers, in plain Python."""

@@ -1,0 +1,1 @@
+"""Name tables between PyTorch files and the Flax models."""
