@@ -1,0 +1,131 @@
+"""Beam search over COMET's 30 relations: ours, transformers' `generate`, and CTranslate2."""
+
+import importlib.util
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import platformdirs
+
+from preprocess.knowledge.relations import RELATIONS, comet_prompt
+
+Work = Callable[[], object]
+
+# COMET has this architecture, but is not on the Hub.
+MODEL = "facebook/bart-large-cnn"
+BEAMS = 5
+NEW_TOKENS = 8
+DECODING = {"num_beams": BEAMS, "max_new_tokens": NEW_TOKENS, "min_length": 0}
+PHRASES = [
+    "The purpose of the umbrella is with dog and chair",
+    "The man is wearing a helmet because with motorcycle",
+    "This type of sandwich was invented in with plate and cup",
+]
+PROMPTS = [comet_prompt(phrase, relation) for phrase in PHRASES for relation in RELATIONS]
+BATCH_SIZES = (15, 30, 45, 90)
+
+UNIT = "questions"
+ITEMS = len(PHRASES)
+
+
+def ours() -> Work:
+    import torch
+
+    from preprocess.knowledge.generator import Generator
+
+    device = torch.device(_device())
+    return partial(
+        Generator(MODEL, decoding=DECODING, device=device, dtype=torch.bfloat16), PROMPTS
+    )
+
+
+def tuned() -> Work:
+    """`generate` in bfloat16, on prompts sorted by length, at its fastest batch size."""
+    import torch
+    from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(MODEL)
+    model = AutoModelForSeq2SeqLM.from_pretrained(MODEL, dtype=torch.bfloat16).to(_device())
+    model.generation_config.update(**DECODING, num_return_sequences=BEAMS, max_length=None)
+    prompts = sorted(PROMPTS, key=lambda prompt: len(tokenizer.encode(prompt)))
+
+    @torch.inference_mode()
+    def generate(batch_size: int) -> list[str]:
+        texts = []
+        for start in range(0, len(prompts), batch_size):
+            batch = tokenizer(
+                prompts[start : start + batch_size], padding=True, return_tensors="pt"
+            )
+            beams = model.generate(**batch.to(model.device))
+            texts += tokenizer.batch_decode(beams, skip_special_tokens=True)
+        return texts
+
+    # The largest batch warms up the allocator, so that no size pays for that in the sweep.
+    generate(max(BATCH_SIZES))
+    return min((partial(generate, size) for size in BATCH_SIZES), key=_seconds)
+
+
+def ctranslate2(compute_type: str) -> Work:
+    import torch
+    from ctranslate2 import Translator
+    from transformers import AutoTokenizer, GenerationConfig
+
+    tokenizer = AutoTokenizer.from_pretrained(MODEL)
+    checkpoint = GenerationConfig.from_pretrained(MODEL)
+    translator = Translator(
+        str(_converted_model()),
+        device=_device(),
+        compute_type=compute_type,
+        intra_threads=torch.get_num_threads(),
+    )
+
+    def tokens(prompt: str) -> list[str]:
+        return tokenizer.convert_ids_to_tokens(tokenizer.encode(prompt))
+
+    def text(beam: list[str]) -> str:
+        return tokenizer.decode(tokenizer.convert_tokens_to_ids(beam), skip_special_tokens=True)
+
+    def translate() -> list[str]:
+        results = translator.translate_batch(
+            [tokens(prompt) for prompt in PROMPTS],
+            target_prefix=[[tokenizer.bos_token]] * len(PROMPTS),
+            beam_size=BEAMS,
+            num_hypotheses=BEAMS,
+            max_decoding_length=NEW_TOKENS - 1,  # The checkpoint's last token is a forced EOS.
+            length_penalty=checkpoint.length_penalty,
+            no_repeat_ngram_size=checkpoint.no_repeat_ngram_size,
+        )
+        return [text(beam) for result in results for beam in result.hypotheses]
+
+    return translate
+
+
+def _converted_model() -> Path:
+    from ctranslate2.converters import TransformersConverter
+
+    folder = platformdirs.user_cache_path("vlc-jax") / "ctranslate2" / MODEL
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        # An interrupted conversion must not be taken for a finished one.
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            Path(TransformersConverter(MODEL).convert(f"{scratch}/model")).rename(folder)
+    return folder
+
+
+def _device() -> str:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def _seconds(work: Work) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+SIDES: dict[str, Callable[[], Work]] = {"ours": ours, "tuned": tuned}
+if importlib.util.find_spec("ctranslate2"):
+    SIDES |= {f"ctranslate2-{kind}": partial(ctranslate2, kind) for kind in ("float32", "int8")}
