@@ -1,0 +1,83 @@
+DATA ?= data
+WORK ?= work
+PROFILE ?=
+# Settings to change, apart by spaces: SET="seed=1 train.epochs=2"
+SET ?=
+
+# The newest Python that every dependency supports, from PATH or pyenv. On a CPU, the JAX
+# that 3.11 can have is slower.
+PYTHON ?= $(shell for version in 3.13 3.12 3; do \
+	for python in python$$version "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/$$version.*/bin/python; do \
+	"$$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+	&& echo "$$python" && exit; done; done; echo python3)
+ACCELERATOR := $(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
+
+BIN := .venv/bin
+VLC := $(BIN)/vlc-jax
+OPTIONS = $(if $(PROFILE),--profile $(PROFILE)) $(foreach setting,$(SET),--set '$(setting)')
+# Shared by all targets, so that a COCO image is processed once for the three data sets.
+export VLC_JAX_CACHE ?= $(WORK)/cache
+
+prepare = $(VLC) prepare $(1) --data "$(DATA)" --out "$(WORK)/$(1)/records" $(OPTIONS)
+train = $(VLC) train $(1) --records "$(WORK)/$(1)/records" --out "$(WORK)/$(1)/run" $(OPTIONS)
+evaluate = $(VLC) evaluate "$(WORK)/$(1)/run" --records "$(WORK)/$(1)/records"
+
+.PHONY: help install demo demo-binary pretrain-vqa finetune-okvqa finetune-aokvqa train-binary \
+	compare test test-slow
+.NOTPARALLEL:
+
+help:
+	@sed -n 's/^\([a-z -]*\):.*## \(.*\)/make \1\n    \2/p' Makefile
+
+demo: install ## Train VLC-BERT on drawn scenes; needs no data set
+	$(VLC) demo --out "$(WORK)/demo" $(OPTIONS)
+
+demo-binary: install ## Train both binary models on drawn pairs of scenes
+	$(VLC) demo --binary --out "$(WORK)/demo-binary" $(OPTIONS)
+
+pretrain-vqa: install ## Pretrain VL-BERT on VQA v2; INIT=RUN starts from an imported checkpoint
+	$(call prepare,vqa)
+	$(call train,vqa) $(if $(INIT),--init "$(INIT)")
+	@touch "$(WORK)/vqa/run/.finished"
+	$(call evaluate,vqa)
+
+finetune-okvqa finetune-aokvqa: finetune-%: install ## Fine-tune VLC-BERT from the pretraining run
+	$(call prepare,$*)
+	@test -e "$(WORK)/vqa/run/.finished" || $(MAKE) --no-print-directory pretrain-vqa \
+		SET='$(filter-out dataset=% knowledge.% text.embedder=% model.inferences=%,$(SET))'
+	$(call train,$*) --init "$(WORK)/vqa/run"
+	$(call evaluate,$*)
+
+train-binary: install ## Train both binary models on the balanced abstract scenes
+	$(call prepare,binary-attention)
+	$(call train,binary-attention)
+	$(call evaluate,binary-attention)
+	$(call prepare,binary-joint)
+	$(call train,binary-joint)
+	$(call evaluate,binary-joint)
+
+compare: install ## Check parity with PyTorch, then compare speed; ONLY="comet vit" runs some
+	$(BIN)/python -m baselines.compare --out "$(WORK)/compare.json" $(ONLY)
+
+test: install .venv/.dev ## Linter, type checker, import rules and tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+test-slow: install .venv/.dev ## The tests that take minutes each
+	$(BIN)/pytest -m slow
+
+install: .venv/.preprocess .venv/.spacy-model ## Create .venv; every other target does this itself
+
+$(BIN)/pip:
+	"$(PYTHON)" -m venv .venv
+
+.venv/.preprocess .venv/.dev: .venv/.%: setup.cfg | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[$*$(ACCELERATOR)]"
+	@touch $@
+
+# A failure here stops nothing: a command that needs the model says how to get it.
+.venv/.spacy-model: | .venv/.preprocess
+	@scripts/install-spacy-model.sh $(BIN)/python && touch $@ || true

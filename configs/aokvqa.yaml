@@ -1,0 +1,3 @@
+# VLC-BERT on A-OKVQA.
+extends: okvqa
+dataset: aokvqa

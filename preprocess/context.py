@@ -1,0 +1,60 @@
+"""What every stage of one job shares: settings, folders, processes and pretrained models."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from preprocess.freshness import stamps
+from preprocess.stage import Compute, Stage
+from preprocess.workers import Workers
+from vlc_jax.config import Config
+from vlc_jax.errors import InputError
+from vlc_jax.hub import model_file
+from vlc_jax.vqa.datasets.base import how_to_fetch
+
+
+class Pretrained(NamedTuple):
+    source: str  # A path, or a name on Hugging Face.
+    # Tells a local model from an earlier one in the same place.
+    stamps: Any = None
+
+
+@dataclasses.dataclass
+class Context:
+    config: Config
+    data: Path
+    cache: Path
+    workers: Workers
+    # Every file that the result depends on.
+    sources: list[Path] = dataclasses.field(default_factory=list)
+    # What the stages measured or resolved, for the records' manifest.
+    notes: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def local(self, name: str) -> Pretrained | None:
+        """A model at a path, which may be relative to the data folder."""
+        path = next((path for path in (self.data / name, Path(name)) if path.exists()), None)
+        if path is None:
+            return None
+        path = path.resolve()
+        files = sorted(file for file in (path, *path.rglob("*")) if file.is_file())
+        self.sources += files
+        return Pretrained(str(path), stamps(files))
+
+    def find(self, name: str, setting: str) -> Pretrained:
+        """Checks now that a model can be had, rather than hours later when its stage starts."""
+        model = self.local(name)
+        if model is None and name == "comet":
+            raise InputError(f"{self.data / name} is missing. {how_to_fetch(name, self.data)}")
+        model = model or Pretrained(name)
+        model_file(model.source, "config.json", setting)
+        return model
+
+    def stage(self, name: str, settings: Any, load: Callable[[], Compute], chunk: int) -> Stage:
+        def load_or_explain() -> Compute:
+            try:
+                return load()
+            except (OSError, ValueError) as error:
+                raise InputError(f"Cannot load the model of the stage '{name}': {error}") from error
+
+        return Stage(self.cache, self.workers, name, settings, load_or_explain, chunk)

@@ -1,0 +1,34 @@
+"""Imports the inferences that VLC-BERT's authors published."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from preprocess.context import Context
+from vlc_jax.config.settings import KEPT_INFERENCES
+from vlc_jax.errors import InputError, some_of
+from vlc_jax.files import read_json
+from vlc_jax.vqa.questions import Question
+
+
+class AuthorsInferences:
+    description = "the authors' files"
+
+    def __init__(self, context: Context, splits: Mapping[str, Sequence[Question]]) -> None:
+        dataset = context.config.dataset
+        self._texts: dict[str, list[str]] = {}
+        for split, questions in splits.items():
+            name = f"semq.o_{dataset}_{'train' if split == 'holdout' else split}.json"
+            file = context.data / dataset / "commonsense/expansions" / name
+            context.sources.append(file)
+            if not file.exists():
+                raise InputError(
+                    f"{file} is missing. The release's SETUP.md links to the inferences."
+                )
+            for by_question in read_json(file, dict[str, dict[str, list[str]]]).values():
+                self._texts |= by_question
+            if missing := [q.id for q in questions if str(q.id) not in self._texts]:
+                raise InputError(f"{file} has no inferences for questions {some_of(missing)}.")
+
+    def about(self, question: Question) -> dict[str, Any]:
+        sentences = (part.strip() for part in ".".join(self._texts[str(question.id)]).split("."))
+        return {"inferences": [sentence for sentence in sentences if sentence][:KEPT_INFERENCES]}

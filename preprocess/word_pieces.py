@@ -1,0 +1,46 @@
+"""BERT's word pieces for questions and answers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from transformers import AutoTokenizer
+
+from preprocess.context import Context
+from vlc_jax.errors import InputError, some_of
+from vlc_jax.files import digest
+from vlc_jax.records.schema import MOST_WORD_PIECES, SpecialTokens
+from vlc_jax.vqa.mirror import mirror_words
+from vlc_jax.vqa.questions import Question
+
+
+class WordPieces:
+    def __init__(self, context: Context) -> None:
+        bert = context.find(context.config.text.bert, "text.bert")
+        # A question that spells out "[MASK]" is text like any other.
+        tokenizer = AutoTokenizer.from_pretrained(bert.source, split_special_tokens=True)
+        self._tokenizer = tokenizer
+        self.count = len(tokenizer)
+        self.special = SpecialTokens(
+            tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.mask_token_id
+        )
+        self.description = f"{self.count} word pieces, {digest(tokenizer.get_vocab())[:8]}"
+
+    def check_lengths(self, questions: Sequence[Question], source: object) -> None:
+        # A word piece takes at least a character, so most questions need no tokenising.
+        long = [q for q in questions if len(q.text.encode()) > MOST_WORD_PIECES]
+        if ids := [q.id for q in long if len(self._pieces(q.text)) > MOST_WORD_PIECES]:
+            raise InputError(
+                f"{source} has questions of over {MOST_WORD_PIECES} word pieces: {some_of(ids)}."
+            )
+
+    def of_question(self, text: str) -> np.ndarray:
+        """Two columns: as asked, and as it reads when the image is mirrored."""
+        plain, swapped = self._pieces(text), mirror_words(text)
+        mirrored = plain if swapped == text else self._pieces(swapped)
+        return np.array([plain, mirrored if len(mirrored) == len(plain) else plain], np.int32).T
+
+    def of_answer(self, answer: str) -> list[int]:
+        return self._pieces(answer) or [self._tokenizer.unk_token_id]
+
+    def _pieces(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)

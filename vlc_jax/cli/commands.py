@@ -1,0 +1,142 @@
+"""The commands. Each imports what it needs, so that the quick ones start quickly."""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vlc_jax.cache import cache_folder
+from vlc_jax.config import load_config
+from vlc_jax.errors import InputError
+from vlc_jax.files import is_remote, json_lines, write_whole
+from vlc_jax.vqa import scoring
+from vlc_jax.vqa.datasets import open_dataset
+from vlc_jax.vqa.predictions import read_predictions, write_predictions
+from vlc_jax.vqa.vocabulary import read_vocabulary
+
+if TYPE_CHECKING:
+    from vlc_jax.training.evaluation import Evaluation
+
+STOPPED = 143  # As after SIGTERM, so that `make` and schedulers do not go on.
+
+
+def download(arguments: Namespace) -> None:
+    """Fetch data sets or COMET."""
+    from vlc_jax.download import download
+
+    download(arguments.names, arguments.data)
+
+
+def prepare(arguments: Namespace) -> None:
+    """Turn images and questions into records."""
+    from preprocess.prepare import prepare
+
+    if is_remote(arguments.out):
+        raise InputError(
+            "Prepare into a local folder, then copy it: gcloud storage rsync --recursive."
+        )
+    config = load_config(arguments.config, arguments.profile, arguments.set)
+    prepare(config, arguments.data, Path(arguments.out), cache_folder())
+
+
+def train(arguments: Namespace) -> int:
+    """Train a model, or resume its run."""
+    from vlc_jax.records.reader import Records
+    from vlc_jax.run import Run
+
+    config = load_config(arguments.config, arguments.profile, arguments.set)
+    records, init = Records(arguments.records), Run(arguments.init) if arguments.init else None
+
+    from vlc_jax.training.startup import start_jax
+    from vlc_jax.training.trainer import train
+
+    start_jax(arguments.distributed)
+    explicit = [assignment.partition("=")[0] for assignment in arguments.set]
+    return 0 if train(config, records, arguments.out, init, explicit).finished else STOPPED
+
+
+def evaluate(arguments: Namespace) -> None:
+    """Score a run on a split."""
+    evaluation = _evaluation(arguments)
+    scores = evaluation.scores()
+    if evaluation.devices.is_leader:
+        print_scores(scores, arguments.json)
+
+
+def predict(arguments: Namespace) -> None:
+    """Write a run's answers in the data set's official format."""
+    evaluation = _evaluation(arguments)
+    predictions = evaluation.predictions()
+    if evaluation.devices.is_leader:
+        if arguments.details:
+            write_whole(arguments.details, json_lines(evaluation.details()))
+        write_predictions(evaluation.dataset, predictions, arguments.out)
+
+
+def score(arguments: Namespace) -> None:
+    """Score a predictions file as the official evaluator does."""
+    questions = open_dataset(arguments.dataset, arguments.data).questions(arguments.split)
+    predictions = read_predictions(arguments.dataset, arguments.predictions, questions)
+    print_scores(scoring.score(arguments.dataset, questions, predictions), arguments.json)
+
+
+def inspect(arguments: Namespace) -> None:
+    """Describe a records folder."""
+    from vlc_jax.records.reader import Records
+    from vlc_jax.records.summary import summarise
+
+    print("\n".join(summarise(Records(arguments.records))))
+
+
+def import_checkpoint(arguments: Namespace) -> None:
+    """Make a run from one of the authors' checkpoints."""
+    from preprocess.torch_files import read_checkpoint
+    from vlc_jax.training.exchange import import_run
+
+    answers = read_vocabulary(arguments.answers) if arguments.answers else None
+    tensors = read_checkpoint(arguments.checkpoint)
+    import_run(tensors, arguments.checkpoint, answers, arguments.out, arguments.set)
+
+
+def export_checkpoint(arguments: Namespace) -> None:
+    """Write a run as a checkpoint for the authors' code."""
+    from preprocess.torch_files import write_checkpoint
+    from vlc_jax.run import Run
+    from vlc_jax.training.exchange import export_run
+
+    write_checkpoint(export_run(Run(arguments.run)), Path(arguments.out))
+
+
+def demo(arguments: Namespace) -> int:
+    """Draw scenes, then prepare, train and evaluate on them."""
+    from vlc_jax.cli.demo import run_demo
+
+    return 0 if run_demo(Path(arguments.out), arguments.binary, arguments.set) else STOPPED
+
+
+def print_scores(scores: dict[str, Any], as_json: bool = False) -> None:
+    if as_json:
+        print(json.dumps(scores))
+        return
+    for name, value in scores.items():
+        label = name.replace("_", " ")
+        if isinstance(value, dict) and name != "by_question":
+            print(label)
+            print("\n".join(f"  {group:<44}{figure:8.2f}" for group, figure in value.items()))
+        elif isinstance(value, bool):
+            print(f"{label:<46}{'yes' if value else 'no':>8}")
+        elif isinstance(value, int | float):
+            print(f"{label:<46}{value:8{',' if isinstance(value, int) else '.2f'}}")
+
+
+def _evaluation(arguments: Namespace) -> "Evaluation":
+    from vlc_jax.records.reader import Records
+    from vlc_jax.run import Run
+
+    run, records = Run(arguments.run, arguments.set), Records(arguments.records)
+
+    from vlc_jax.training.evaluation import Evaluation
+    from vlc_jax.training.startup import start_jax
+
+    start_jax(arguments.distributed)
+    return Evaluation(run, records, arguments.split)

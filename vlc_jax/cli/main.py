@@ -1,0 +1,120 @@
+"""The `vlc-jax` command: its arguments, and how it reports errors."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from vlc_jax.allocator import keep_freed_memory
+from vlc_jax.cli import commands
+from vlc_jax.config import shipped_names
+from vlc_jax.errors import InputError
+from vlc_jax.vqa.datasets import DATASETS
+
+PREPROCESS_MODULES = {
+    "torch",
+    "torchvision",
+    "transformers",
+    "sentence_transformers",
+    "spacy",
+    "timm",
+}
+
+# Records and runs stay strings, since they may be gs:// addresses.
+ARGUMENTS: dict[str, dict[str, Any]] = {
+    "config": {"help": f"a YAML file, or one of: {', '.join(shipped_names())}"},
+    "run": {"help": "a run's folder"},
+    "records": {"help": "a folder made by `prepare`"},
+    "dataset": {"choices": list(DATASETS)},
+    "predictions": {"type": Path, "help": "a file in the data set's official format"},
+    "checkpoint": {"type": Path, "help": "a .model file"},
+    "names": {
+        "nargs": "+",
+        "metavar": "NAME",
+        "help": "vqa, okvqa, aokvqa, abstract, comet, vqa-test, aokvqa-test",
+    },
+    "--data": {"type": Path, "required": True, "metavar": "DIR", "help": "the data folder"},
+    "--records": {"required": True, "help": "a folder made by `prepare`"},
+    "--out": {"required": True, "help": "where the result goes"},
+    "--init": {"metavar": "RUN", "help": "start from this run rather than from BERT"},
+    "--split": {"default": "val", "help": "default: val"},
+    "--details": {
+        "metavar": "FILE",
+        "help": "also write the best answers and the attention, as JSON Lines",
+    },
+    "--answers": {
+        "type": Path,
+        "metavar": "FILE",
+        "help": "its answers: one a line, or a JSON list",
+    },
+    "--json": {"action": "store_true", "help": "print one JSON object"},
+    "--profile": {"help": "`light` swaps in small models and a short schedule"},
+    "--set": {
+        "action": "append",
+        "default": [],
+        "metavar": "KEY=VALUE",
+        "help": "change a setting; may be repeated",
+    },
+    "--distributed": {
+        "action": "store_true",
+        "help": "be one of several hosts, which all run this command",
+    },
+    "--binary": {"action": "store_true", "help": "show the binary VQA models instead of VLC-BERT"},
+}
+COMMANDS: dict[str, tuple[Callable[[argparse.Namespace], int | None], str]] = {
+    "download": (commands.download, "names --data"),
+    "prepare": (commands.prepare, "config --data --out --profile --set"),
+    "train": (commands.train, "config --records --out --init --profile --set --distributed"),
+    "evaluate": (commands.evaluate, "run --records --split --json --set --distributed"),
+    "predict": (commands.predict, "run --records --split --out --details --set --distributed"),
+    "score": (commands.score, "dataset predictions --data --split --json"),
+    "inspect": (commands.inspect, "records"),
+    "import": (commands.import_checkpoint, "checkpoint --answers --out --set"),
+    "export": (commands.export_checkpoint, "run --out"),
+    "demo": (commands.demo, "--out --binary --set"),
+}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("vlc-jax", description="VLC-BERT and binary VQA in JAX.")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, (command, arguments) in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
+        subparser.set_defaults(command=command)
+        for argument in arguments.split():
+            subparser.add_argument(argument, **ARGUMENTS[argument])
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    keep_freed_memory()
+    _show_our_messages()
+    try:
+        return arguments.command(arguments) or 0
+    except (InputError, OSError) as error:
+        print(f"vlc-jax: {error}", file=sys.stderr)
+    except ModuleNotFoundError as error:
+        if error.name not in PREPROCESS_MODULES:
+            raise
+        print(
+            f"vlc-jax: this command needs {error.name}. Install vlc-jax with its [preprocess] "
+            "extra: pip install '.[preprocess]' in a checkout.",
+            file=sys.stderr,
+        )
+    except KeyboardInterrupt:
+        print("vlc-jax: interrupted. Run the same command to go on.", file=sys.stderr)
+        return 130
+    return 1
+
+
+def _show_our_messages() -> None:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
+    for package in ("vlc_jax", "preprocess"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [logging.StreamHandler()], False
+        logger.setLevel(logging.INFO)

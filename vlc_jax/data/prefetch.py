@@ -1,0 +1,22 @@
+"""Loads batches ahead of the step that needs them."""
+
+import collections
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def prefetch(
+    load: Callable[[int], T], steps: Iterable[int], ahead: int = 2
+) -> Generator[T, None, None]:
+    """Yields `load(step)` in order. Unlike `Executor.map`, it holds only a few results."""
+    pending: collections.deque[Future[T]] = collections.deque()
+    with ThreadPoolExecutor(ahead) as pool:
+        for step in steps:
+            pending.append(pool.submit(load, step))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,60 @@
+"""Reading and writing whole files, on disk or in a bucket."""
+
+import hashlib
+import os
+from typing import Any, TypeVar
+
+import msgspec
+from etils import epath
+
+from vlc_jax.errors import InputError
+
+T = TypeVar("T")
+
+
+def read_text(path: epath.PathLike) -> str:
+    try:
+        return epath.Path(path).read_bytes().decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_json(path: epath.PathLike, schema: type[T]) -> T:
+    try:
+        return msgspec.json.decode(read_text(path), type=schema)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is malformed: {error}.") from error
+
+
+def is_remote(path: epath.PathLike) -> bool:
+    return "://" in os.fspath(path)
+
+
+def write_whole(path: epath.PathLike, content: bytes) -> None:
+    """Replaces a file in one step, so that a kill leaves the old content or the new."""
+    path = epath.Path(path)
+    if is_remote(path):  # An object appears only when its upload is complete.
+        path.write_bytes(content)
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: epath.PathLike, value: Any, *, indent: int = 0) -> None:
+    write_whole(path, msgspec.json.format(msgspec.json.encode(value), indent=indent or -1) + b"\n")
+
+
+def json_lines(values: Any) -> bytes:
+    return msgspec.json.Encoder().encode_lines(values)
+
+
+def digest(value: Any) -> str:
+    """A short name that changes whenever the value does."""
+    return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()[:24]

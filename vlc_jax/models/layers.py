@@ -1,0 +1,75 @@
+"""The parts that every model is made of.
+
+Weights are float32. Matrix products run in the model's `dtype`; the residual stream, softmax and
+LayerNorm stay in float32. Dropout is on exactly when a call is given `rngs`.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool, Float
+
+BERT_INIT = nnx.initializers.normal(0.02)
+
+
+def dropout(x: Array, rate: float, rngs: nnx.Rngs | None) -> Array:
+    if rngs is None or rate == 0:
+        return x
+    dropped = jax.random.bits(rngs.dropout(), x.shape, jnp.uint32) < np.uint32(rate * 2**32)
+    return jnp.where(dropped, 0, x / (1 - rate))
+
+
+def gelu(x: Array) -> Array:
+    """BERT's exact GELU. Flax's default is the tanh approximation."""
+    x = x.astype(jnp.float32)
+    return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
+
+
+def linear(inputs: int, outputs: int, dtype: DTypeLike, rngs: nnx.Rngs) -> nnx.Linear:
+    return nnx.Linear(inputs, outputs, dtype=dtype, kernel_init=BERT_INIT, rngs=rngs)
+
+
+def layer_norm(
+    width: int, rngs: nnx.Rngs, *, epsilon: float = 1e-12, gain: float = 1.0
+) -> nnx.LayerNorm:
+    start = nnx.initializers.constant(gain)
+    return nnx.LayerNorm(width, epsilon=epsilon, dtype=jnp.float32, scale_init=start, rngs=rngs)
+
+
+def select(x: Float[Array, "rows length width"], positions: Array) -> Array:
+    """Picks tokens within each row, so that rows can stay on their own devices."""
+    return jnp.take_along_axis(x, positions[..., None], axis=1, mode="promise_in_bounds")
+
+
+class Attention(nnx.Module):
+    """Multi-head attention with dropout on its weights, which fused kernels lack."""
+
+    def __init__(
+        self, inputs: int, width: int, heads: int, rate: float, dtype: DTypeLike, rngs: nnx.Rngs
+    ) -> None:
+        self.heads, self.rate = heads, rate
+        self.query = linear(inputs, width, dtype, rngs)
+        self.key = linear(inputs, width, dtype, rngs)
+        self.value = linear(inputs, width, dtype, rngs)
+        self.output = linear(width, width, dtype, rngs)
+
+    def __call__(
+        self,
+        queries: Float[Array, "*batch q inputs"],
+        keys: Float[Array, "*batch k inputs"],
+        visible: Bool[Array, "*batch q k"] | None = None,
+        rngs: nnx.Rngs | None = None,
+    ) -> tuple[Float[Array, "*batch q width"], Float[Array, "*batch heads q k"]]:
+        query, key, value = (
+            x.reshape(*x.shape[:-1], self.heads, -1)
+            for x in (self.query(queries), self.key(keys), self.value(keys))
+        )
+        scores = jnp.einsum("...qhd,...khd->...hqk", query, key, preferred_element_type=jnp.float32)
+        scores = scores * query.shape[-1] ** -0.5
+        if visible is not None:
+            scores = jnp.where(visible[..., None, :, :], scores, -1e30)
+        weights = dropout(jax.nn.softmax(scores), self.rate, rngs)
+        mixed = jnp.einsum("...hqk,...khd->...qhd", weights.astype(value.dtype), value)
+        return self.output(mixed.reshape(*queries.shape[:-1], -1)), weights

@@ -1,0 +1,109 @@
+"""A run's folder: what it was trained from, on, and with."""
+
+import functools
+import importlib.metadata
+import logging
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+from etils import epath
+
+from vlc_jax.config import Config, differences, override
+from vlc_jax.errors import InputError
+from vlc_jax.files import read_json, read_text, write_json
+from vlc_jax.records.reader import Records, check_version
+from vlc_jax.records.schema import Widths
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+MANIFEST = "run.json"
+METRICS = "metrics.jsonl"
+WIDTH_OF_INPUT = {"tokenizer": "word_pieces", "features": "features", "embedder": "embedding"}
+PACKAGES = ("vlc-jax", "jax", "flax", "optax", "orbax-checkpoint")
+
+
+class Ancestor(msgspec.Struct, frozen=True):
+    run: str
+    id: str
+
+
+class RunManifest(msgspec.Struct, frozen=True):
+    # Names the recipe: the same settings, records and parent give the same id.
+    id: str
+    config: Config
+    widths: Widths
+    # The models behind the inputs that the weights depend on; see the records' manifest.
+    inputs: dict[str, str]
+    # The records' fingerprint, or None for imported weights, whose history is unknown.
+    records: str | None
+    # The parent first.
+    ancestors: list[Ancestor] = []
+    has_unknown_history: bool = False
+    has_masked_word_head: bool = False
+    format_version: int = FORMAT_VERSION
+    versions: dict[str, str] = msgspec.field(
+        default_factory=lambda: {name: importlib.metadata.version(name) for name in PACKAGES}
+    )
+
+
+class Run:
+    def __init__(self, folder: epath.PathLike, sets: Sequence[str] = ()) -> None:
+        self.folder = epath.Path(folder)
+        if not (self.folder / MANIFEST).exists():
+            raise InputError(f"{folder} is not a run: it has no {MANIFEST}.")
+        check_version(self.folder / MANIFEST, FORMAT_VERSION)
+        self.manifest = read_json(self.folder / MANIFEST, RunManifest)
+        self.config = override(self.manifest.config, sets)
+
+    @staticmethod
+    def create(
+        folder: epath.Path, manifest: RunManifest, answers: Sequence[str], images: Iterable[str]
+    ) -> None:
+        write_json(folder / MANIFEST, manifest, indent=2)
+        write_json(folder / "answers.json", answers)
+        write_json(folder / "trained_images.json", sorted(images))
+
+    @functools.cached_property
+    def answers(self) -> list[str]:
+        return read_json(self.folder / "answers.json", list[str])
+
+    @functools.cached_property
+    def trained_images(self) -> set[str]:
+        """The names and the digests of the images that this run and its ancestors trained on."""
+        return read_json(self.folder / "trained_images.json", set[str])
+
+    def check_fit(self, records: Records, inputs: Iterable[str]) -> None:
+        """Refuses records whose `inputs` came from other models than the run's did."""
+        mine = {key: self.manifest.inputs[key] for key in inputs if key in self.manifest.inputs}
+        theirs = {key: records.manifest.inputs.get(key) for key in mine}
+        changes = differences(mine, theirs)
+        # Other sentences in the same embedding space are still a valid input.
+        if change := changes.pop("inferences", None):
+            log.warning(
+                "%s was made otherwise than %s was trained: %s.",
+                records.folder,
+                self.folder,
+                change,
+            )
+        faults = list(changes.values())
+        for key, width in WIDTH_OF_INPUT.items():
+            need, have = (getattr(m.widths, width) for m in (self.manifest, records.manifest))
+            if key in inputs and need not in (0, have):
+                faults.append(f"the {width} width is {have}, not {need}")
+        if faults:
+            raise InputError(f"{records.folder} does not fit {self.folder}: {'; '.join(faults)}.")
+
+
+def check_empty(folder: epath.Path) -> None:
+    if folder.exists() and (
+        not folder.is_dir() or any(not entry.name.startswith(".") for entry in folder.iterdir())
+    ):
+        raise InputError(f"{folder} is not empty, and is never overwritten. Choose a new folder.")
+
+
+def read_metrics(folder: epath.Path) -> list[dict[str, Any]]:
+    if not (folder / METRICS).exists():
+        return []
+    return msgspec.json.Decoder().decode_lines(read_text(folder / METRICS))

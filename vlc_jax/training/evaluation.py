@@ -1,0 +1,85 @@
+"""`evaluate` and `predict`: a stored run applied to a split of some records."""
+
+import functools
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+from vlc_jax.errors import InputError
+from vlc_jax.families import family_of
+from vlc_jax.families.base import Family
+from vlc_jax.mesh import Devices
+from vlc_jax.models.base import Weights
+from vlc_jax.records.reader import Records
+from vlc_jax.run import Run
+from vlc_jax.training.checkpoints import Checkpoints
+from vlc_jax.training.inference import Answers, Predictor
+from vlc_jax.vqa import bounds
+from vlc_jax.vqa.questions import QuestionId
+from vlc_jax.vqa.scoring import Prediction, score
+
+log = logging.getLogger(__name__)
+
+
+def load_model(run: Run, devices: Devices) -> tuple[Family, Weights]:
+    family = family_of(run.config, run.manifest.widths, run.answers)
+    checkpoints = Checkpoints(run.folder)
+    weights = checkpoints.result(family.blueprint.shapes, devices)
+    if not (progress := checkpoints.progress()).finished:
+        log.warning("%s has not finished; using its weights at step %d.", run.folder, progress.step)
+    return family, weights
+
+
+class Evaluation:
+    def __init__(self, run: Run, records: Records, split: str) -> None:
+        self.run, self.records, self.split = run, records, split
+        self.dataset = records.manifest.dataset
+        if run.manifest.has_masked_word_head:
+            raise InputError(
+                f"{run.folder} predicts words, not answers. Use it with `train --init`."
+            )
+        if run.manifest.records and run.config.dataset != self.dataset:
+            raise InputError(
+                f"{records.folder} holds {self.dataset}, but {run.folder} was trained on "
+                f"{run.config.dataset}. To test it there, add --set dataset={self.dataset}."
+            )
+        self.devices = Devices()
+        self.family, self.weights = load_model(run, self.devices)
+        run.check_fit(records, self.family.inputs)
+        batch_size = run.config.train.batch_size
+        self.predictor = Predictor(self.family, records, split, batch_size, self.devices)
+
+    @functools.cached_property
+    def answers(self) -> Answers:
+        return self.predictor.answers(self.weights)
+
+    def predictions(self) -> dict[QuestionId, Prediction]:
+        return self.predictor.predictions(self.answers)
+
+    def details(self) -> Iterator[dict[str, Any]]:
+        questions, answers = self.predictor.questions, self.answers
+        for at, record in enumerate(self.records.examples(self.split).read(range(len(questions)))):
+            ranked = zip(answers.best[at], answers.probability[at].tolist(), strict=True)
+            yield {
+                "question_id": questions[at].id,
+                "answers": [
+                    {"answer": self.family.answers[i], "probability": p} for i, p in ranked
+                ],
+                **self.family.explain(
+                    record, None if answers.attention is None else answers.attention[at]
+                ),
+            }
+
+    def scores(self) -> dict[str, Any]:
+        questions = self.predictor.questions
+        scores = score(self.dataset, questions, self.predictions())
+        del scores["by_question"]
+        images = self.records.images_of(self.split)
+        return {
+            **scores,
+            "question_only": self.records.manifest.splits[self.split].question_only,
+            "reachable": bounds.reachable(self.dataset, self.family.answers, questions),
+            "images": len(images),
+            "images_trained_on": sum(not self.run.trained_images.isdisjoint(one) for one in images),
+            "training_history_known": not self.run.manifest.has_unknown_history,
+        }

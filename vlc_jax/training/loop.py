@@ -1,0 +1,155 @@
+"""The training loop: update, log, evaluate, save."""
+
+import contextlib
+import dataclasses
+import logging
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from vlc_jax.config import settings
+from vlc_jax.data.batch import Batch, Feed
+from vlc_jax.data.prefetch import prefetch
+from vlc_jax.errors import InputError
+from vlc_jax.models.base import Weights
+from vlc_jax.training.checkpoints import Checkpoints, Progress
+from vlc_jax.training.inference import Predictor
+from vlc_jax.training.metrics import Metrics
+from vlc_jax.training.step import State, Stepper
+from vlc_jax.vqa.scoring import score
+
+log = logging.getLogger(__name__)
+Figures = dict[str, jax.Array]
+
+
+@dataclasses.dataclass
+class Window:
+    """The updates since the last log line."""
+
+    figures: list[Figures] = dataclasses.field(default_factory=list)
+    started: float = dataclasses.field(default_factory=time.perf_counter)
+    waited: float = 0.0
+
+
+@dataclasses.dataclass
+class Loop:
+    train: settings.Train
+    stepper: Stepper
+    feed: Feed
+    schedule: np.ndarray
+    predictor: Predictor | None
+    checkpoints: Checkpoints
+    progress: Progress
+    best: Weights | None
+
+    def run(self, state: State) -> Progress:
+        devices, steps, progress = self.stepper.devices, len(self.schedule), self.progress
+        if progress.finished:
+            return progress
+        metrics = Metrics(self.checkpoints.run, progress.step, steps, devices.is_leader)
+        flags = [devices.shard(np.full(jax.local_device_count(), on)) for on in (False, True)]
+        batches = prefetch(self._load, range(progress.step, steps))
+        window, previous = Window(), None
+        with _stop_on_signals() as told_to_stop, contextlib.closing(batches):
+            while not progress.finished:
+                waiting_since = time.perf_counter()
+                batch = next(batches)
+                window.waited += time.perf_counter() - waiting_since
+                flag = flags[told_to_stop.is_set()]
+                state, figures = self.stepper.update(state, batch, self.feed.resident, flag)
+                window.figures.append(figures)
+                progress.step += 1
+                # Waiting for the update before this one leaves the devices something to do.
+                stop, previous = previous is not None and bool(previous["stop"]), figures
+
+                ends_epoch = progress.step % (steps // self.train.epochs) == 0
+                saves = stop or ends_epoch or progress.step % self.train.checkpoint_every == 0
+                if saves or progress.step % self.train.log_every == 0:
+                    line = self._summarise(window)
+                    if ends_epoch:
+                        line |= self._end_epoch(state.weights)
+                    metrics.add(line)
+                    if saves:
+                        metrics.write()
+                        self.checkpoints.save(
+                            progress,
+                            weights=state.weights,
+                            optimizer=state.optimizer,
+                            best=self.best,
+                        )
+                    window = Window()
+                if stop:
+                    break
+        return progress
+
+    def _load(self, step: int) -> Batch:
+        return self.stepper.devices.shard(self.feed.batch(step, self.stepper.devices.share))
+
+    def _summarise(self, window: Window) -> dict[str, Any]:
+        step, count = self.progress.step, len(window.figures)
+        figures = jax.tree.map(lambda *values: np.array(values), *jax.device_get(window.figures))
+        seconds = time.perf_counter() - window.started
+        finite = np.isfinite(figures["loss"] + figures["gradient_norm"])
+        if not finite.all():
+            first_bad = step - count + finite.argmin() + 1
+            raise InputError(
+                f"The loss or its gradient is not finite at step {first_bad}. "
+                f"{self.checkpoints.run} keeps its last good checkpoint, if it had one. "
+                "A lower train.learning_rate may help."
+            )
+        del figures["stop"]
+        return {
+            "step": step,
+            "epoch": step * self.train.epochs / len(self.schedule),
+            **{name: float(values.mean()) for name, values in figures.items()},
+            "examples_per_second": int((self.schedule[step - count : step] >= 0).sum()) / seconds,
+            "input_wait": window.waited / seconds,
+            "seconds_left": (len(self.schedule) - step) * seconds / count,
+            "time": time.time(),
+        }
+
+    def _end_epoch(self, weights: Weights) -> dict[str, float]:
+        progress, predictor = self.progress, self.predictor
+        progress.finished = progress.step == len(self.schedule)
+        if predictor is None:
+            return {}
+        predictions = predictor.predictions(predictor.answers(weights))
+        scores = score(predictor.records.manifest.dataset, predictor.questions, predictions)
+        if self.train.patience:
+            progress.epochs_since_best += 1
+            if progress.best_accuracy is None or scores["accuracy"] > progress.best_accuracy:
+                progress.best_accuracy, progress.epochs_since_best = scores["accuracy"], 0
+                self.best = jax.tree.map(jnp.copy, weights)
+            if progress.epochs_since_best >= self.train.patience:
+                log.info(
+                    "Stopping early; keeping the weights that scored %.2f.", progress.best_accuracy
+                )
+                progress.finished = True
+        return {name: value for name, value in scores.items() if isinstance(value, float)}
+
+
+@contextlib.contextmanager
+def _stop_on_signals() -> Iterator[threading.Event]:
+    """Turns a first SIGTERM or Ctrl-C into a request to save and stop. A second Ctrl-C is final."""
+    requested = threading.Event()
+
+    def request(number: int, frame: object) -> None:
+        if requested.is_set() and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        requested.set()
+        log.info("Saving, then stopping. Run the same command to resume.")
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGTERM, signal.SIGINT) if in_main_thread else ()
+    before = {number: signal.signal(number, request) for number in numbers}
+    try:
+        yield requested
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
