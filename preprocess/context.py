@@ -1,11 +1,12 @@
 """What every stage of one job shares: settings, folders, processes and pretrained models."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from preprocess.freshness import stamps
+from preprocess.freshness import Stamps, stamps
 from preprocess.stage import Compute, Stage
 from preprocess.workers import Workers
 from vlc_jax.config import Config
@@ -26,10 +27,17 @@ class Context:
     data: Path
     cache: Path
     workers: Workers
-    # Every file that the result depends on.
-    sources: list[Path] = dataclasses.field(default_factory=list)
+    # Keep each stage's model in memory for the next question, as `ask` does.
+    keep_loaded: bool = False
+    # Every file that the result depends on, as it was before it was read.
+    sources: Stamps = dataclasses.field(default_factory=dict)
     # What the stages measured or resolved, for the records' manifest.
     notes: dict[str, Any] = dataclasses.field(default_factory=dict)
+    # The fine-tuned selector, once there is one; `notes["selector"]` names it.
+    selector: Path | None = None
+
+    def depends_on(self, files: Iterable[Path]) -> None:
+        self.sources |= stamps(files)
 
     def local(self, name: str) -> Pretrained | None:
         """A model at a path, which may be relative to the data folder."""
@@ -38,7 +46,7 @@ class Context:
             return None
         path = path.resolve()
         files = sorted(file for file in (path, *path.rglob("*")) if file.is_file())
-        self.sources += files
+        self.depends_on(files)
         return Pretrained(str(path), stamps(files))
 
     def find(self, name: str, setting: str) -> Pretrained:
@@ -57,4 +65,5 @@ class Context:
             except (OSError, ValueError) as error:
                 raise InputError(f"Cannot load the model of the stage '{name}': {error}") from error
 
-        return Stage(self.cache, self.workers, name, settings, load_or_explain, chunk)
+        loader = functools.cache(load_or_explain) if self.keep_loaded else load_or_explain
+        return Stage(self.cache, self.workers, name, settings, loader, chunk)

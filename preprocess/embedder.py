@@ -31,6 +31,7 @@ class Embedder:
         self._model = context.find(name, "text.embedder")
         self.description = name if self._pooling == "sentence" else f"pooler of {name}"
         settings = [self._model, self._pooling, context.workers.dtype_name]
+        context.notes["dtype"] = context.workers.dtype_name
         self.stage = context.stage("embed", settings, self._load, chunk=2048)
 
     @property

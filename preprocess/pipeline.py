@@ -11,93 +11,110 @@ from preprocess.knowledge.sentences import mentions_answer
 from preprocess.knowledge.stages import Knowledge
 from preprocess.vision.stages import Vision, locate_images
 from preprocess.word_pieces import WordPieces
-from vlc_jax.records.schema import Widths
+from vlc_jax.records.contents import Contents
+from vlc_jax.records.schema import VocabularyFile, Widths
 from vlc_jax.vqa.datasets import Dataset
 from vlc_jax.vqa.questions import Question
 
 
 class Pipeline:
-    def __init__(
-        self, context: Context, dataset: Dataset, splits: Mapping[str, Sequence[Question]]
-    ) -> None:
-        """Finds every image and model, so that what is missing shows before the work starts."""
-        config = context.config
-        self.splits = splits
-        self.questions = [question for split in splits.values() for question in split]
-        self.has_choices = any(question.choices for question in self.questions)
-        names = dict.fromkeys(question.image for question in self.questions)
-        self.images = {name: position for position, name in enumerate(names)}
-
-        self.vision = Vision(context)
-        self._paths = locate_images(dataset, list(names)) if self.vision.needs_files else {}
-        context.sources += self._paths.values()
+    def __init__(self, context: Context) -> None:
+        """Finds every model, so that a missing one shows before the work starts."""
+        self._context, config = context, context.config
+        self._vision = Vision(context)
         self._bottom_up = BottomUp(context) if config.vision.features == "bottom-up" else None
-        self.word_pieces = WordPieces(context)
-        for split, questions in splits.items():
-            self.word_pieces.check_lengths(questions, f"The {split} split in {context.data}")
-        self.embedder = Embedder(context, config.text.embedder) if config.text.embedder else None
-        self.knowledge: Knowledge | AuthorsInferences | None = None
+        self._word_pieces = WordPieces(context)
+        self._embedder = Embedder(context, config.text.embedder) if config.text.embedder else None
+        self._knowledge: Knowledge | AuthorsInferences | None = None
         if config.knowledge.source == "generated":
-            self.knowledge = Knowledge(context, self.vision.tags)
+            self._knowledge = Knowledge(context, self._vision.tags)
         elif config.knowledge.source == "authors":
-            self.knowledge = AuthorsInferences(context, splits)
+            self._knowledge = AuthorsInferences(context)
 
-    def run(self, answers: Sequence[str]) -> None:
+    def run(
+        self, dataset: Dataset, splits: Mapping[str, Sequence[Question]], answers: list[str]
+    ) -> Contents:
+        context = self._context
+        questions = [question for split in splits.values() for question in split]
+        images = list(dict.fromkeys(question.image for question in questions))
+        paths = locate_images(dataset, images) if self._vision.needs_files else {}
+        context.depends_on(paths.values())
+        for split in splits:
+            self._word_pieces.check_lengths(splits[split], f"The {split} split")
+
         if self._bottom_up:
-            self._bottom_up.run(list(self.images))
-        self.vision.run(self._paths)
-        if isinstance(self.knowledge, Knowledge):
-            self.knowledge.run(self.splits)
-        if self.embedder:
-            texts = dict.fromkeys(answers if self.has_choices else ())
-            for question in self.questions:
-                inferences = self.knowledge.about(question)["inferences"] if self.knowledge else []
-                texts |= dict.fromkeys([question.text, *question.choices, *inferences])
-            self.embedder.run(texts)
+            self._bottom_up.run(images)
+        self._vision.run(paths)
+        if self._knowledge:
+            self._knowledge.run(splits)
+        embeddings = self._embed(questions, answers)
 
-    @property
-    def inputs(self) -> dict[str, str]:
-        makers = {
-            "tokenizer": self.word_pieces,
-            "features": self.vision,
-            "embedder": self.embedder,
-            "inferences": self.knowledge,
-        }
-        return {kind: maker.description for kind, maker in makers.items() if maker}  # type: ignore[attr-defined]
-
-    @property
-    def widths(self) -> Widths:
-        image = self.image_record(self.questions[0].image)
-        return Widths(
-            word_pieces=self.word_pieces.count,
-            features=image["features"].shape[1] if "features" in image else 0,
-            embedding=self.embedder.width if self.embedder else 0,
+        positions = {image: position for position, image in enumerate(images)}
+        first = self._image_record(images[0])
+        return Contents(
+            config=context.config,
+            inputs=self._inputs(),
+            widths=Widths(
+                word_pieces=self._word_pieces.count,
+                features=first["features"].shape[1] if "features" in first else 0,
+                embedding=self._embedder.width if self._embedder else 0,
+            ),
+            special_tokens=self._word_pieces.special,
+            vocabulary=VocabularyFile(answers, [*map(self._word_pieces.of_answer, answers)]),
+            splits=splits,
+            # Without a file to digest, the name must do.
+            images={image: self._vision.digests.get(image, image) for image in images},
+            image_record=self._image_record,
+            question_record=lambda one: {
+                "image": positions[one.image],
+                **self._question_record(one),
+            },
+            embeddings=embeddings,
+            notes=context.notes,
+            selector=context.selector,
         )
 
-    def image_digest(self, image: str) -> str:
-        """Of the file; without one, the name must do."""
-        return self.vision.digests.get(image, image)
+    def _embed(self, questions: Sequence[Question], answers: list[str]) -> dict[str, Any]:
+        """Embeds every text, and returns the vectors that belong to no one question."""
+        if self._embedder is None:
+            return {}
+        shared = {"empty": [""], "answers": answers if questions[0].choices else []}
+        texts = dict.fromkeys(shared["answers"])
+        for question in questions:
+            inferences = self._knowledge.about(question)["inferences"] if self._knowledge else []
+            texts |= dict.fromkeys([question.text, *question.choices, *inferences])
+        self._embedder.run(texts)
+        return {name: self._embedder.vectors(some) for name, some in shared.items()}
 
-    def image_record(self, image: str) -> dict[str, Any]:
-        return {"name": image, **(self._bottom_up or self.vision).features(image)}
+    def _inputs(self) -> dict[str, str]:
+        makers: dict[str, Any] = {
+            "tokenizer": self._word_pieces,
+            "features": self._vision,
+            "embedder": self._embedder,
+            "inferences": self._knowledge,
+        }
+        return {kind: maker.description for kind, maker in makers.items() if maker}
 
-    def question_record(self, question: Question) -> dict[str, Any]:
+    def _image_record(self, image: str) -> dict[str, Any]:
+        return {"name": image, **(self._bottom_up or self._vision).features(image)}
+
+    def _question_record(self, question: Question) -> dict[str, Any]:
         record: dict[str, Any] = {
             "id": str(question.id),
             "text": question.text,
-            "image": self.images[question.image],
             "answers": list(question.answers),
-            "word_pieces": self.word_pieces.of_question(question.text),
+            "word_pieces": self._word_pieces.of_question(question.text),
         }
-        if self.embedder:
-            record["embedding"] = self.embedder.vectors([question.text])
-            if self.has_choices:
-                record["choice_embeddings"] = self.embedder.vectors(question.choices)
-            if self.knowledge:
-                record |= self.knowledge.about(question)
-                sentences = record["inferences"]
-                record["inference_embeddings"] = self.embedder.vectors(sentences)
-                record["mentions_answer"] = [
-                    int(mentions_answer(s, question.answers)) for s in sentences
-                ]
+        if self._embedder is None:
+            return record
+        record["embedding"] = self._embedder.vectors([question.text])
+        if question.choices:
+            record["choice_embeddings"] = self._embedder.vectors(question.choices)
+        if self._knowledge:
+            record |= self._knowledge.about(question)
+            sentences = record["inferences"]
+            record["inference_embeddings"] = self._embedder.vectors(sentences)
+            record["mentions_answer"] = [
+                int(mentions_answer(s, question.answers)) for s in sentences
+            ]
         return record

@@ -83,7 +83,9 @@ class Stage:
         compute, failures = self.load(), []
         write_json(self.folder / "settings.json", self.settings, indent=2)
         quiet = not self.workers.is_leader
-        with tqdm(desc=self.name, total=count, leave=False, mininterval=2, disable=quiet) as bar:
+        with tqdm(
+            desc=self.name, total=count, leave=False, delay=1, mininterval=2, disable=quiet
+        ) as bar:
             for chunk in chunks:
                 results = {}
                 for item, result in zip(chunk, compute(chunk), strict=True):

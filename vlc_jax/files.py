@@ -51,6 +51,14 @@ def write_json(path: epath.PathLike, value: Any, *, indent: int = 0) -> None:
     write_whole(path, msgspec.json.format(msgspec.json.encode(value), indent=indent or -1) + b"\n")
 
 
+def copy_folder(source: epath.Path, target: epath.Path) -> None:
+    for entry in source.iterdir():
+        if entry.is_dir():
+            copy_folder(entry, target / entry.name)
+        else:
+            write_whole(target / entry.name, entry.read_bytes())
+
+
 def json_lines(values: Any) -> bytes:
     return msgspec.json.Encoder().encode_lines(values)
 

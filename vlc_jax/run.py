@@ -38,6 +38,9 @@ class RunManifest(msgspec.Struct, frozen=True):
     inputs: dict[str, str]
     # The records' fingerprint, or None for imported weights, whose history is unknown.
     records: str | None
+    records_folder: str | None = None
+    # The records' notes: what `ask` needs to run the same stages.
+    prepared: dict[str, Any] = {}
     # The parent first.
     ancestors: list[Ancestor] = []
     has_unknown_history: bool = False

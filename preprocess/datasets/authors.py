@@ -13,13 +13,16 @@ from vlc_jax.vqa.questions import Question
 class AuthorsInferences:
     description = "the authors' files"
 
-    def __init__(self, context: Context, splits: Mapping[str, Sequence[Question]]) -> None:
-        dataset = context.config.dataset
+    def __init__(self, context: Context) -> None:
+        self._context = context
         self._texts: dict[str, list[str]] = {}
+
+    def run(self, splits: Mapping[str, Sequence[Question]]) -> None:
+        context, dataset = self._context, self._context.config.dataset
         for split, questions in splits.items():
             name = f"semq.o_{dataset}_{'train' if split == 'holdout' else split}.json"
             file = context.data / dataset / "commonsense/expansions" / name
-            context.sources.append(file)
+            context.depends_on([file])
             if not file.exists():
                 raise InputError(
                     f"{file} is missing. The release's SETUP.md links to the inferences."

@@ -52,7 +52,7 @@ class BottomUp:
         places, nameless = self._find_all()
         ids = {image: Path(image).stem.lstrip("0") for image in images}
         self._places = {image: places[ids[image]] for image in images if ids[image] in places}
-        self._context.sources += {Path(place.file) for place in self._places.values()}
+        self._context.depends_on({Path(place.file) for place in self._places.values()})
         self._stage.run(self._places.values())
         if missing := [image for image in images if image not in self._places]:
             broken = (

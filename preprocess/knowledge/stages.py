@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import filelock
 
-from preprocess.context import Context, Pretrained
+from preprocess.context import Context
 from preprocess.embedder import load_sentence_model
 from preprocess.knowledge import selector
 from preprocess.knowledge.generator import Generator
@@ -42,7 +42,6 @@ class Knowledge:
         self.description = (
             f"{settings.generator} with {settings.tags} tags, ranked by {settings.selector}"
         )
-        self.tuned_selector: Path | None = None
         self._generator = context.find(settings.generator, "knowledge.generator")
         self._selector = context.find(settings.selector, "knowledge.selector")
         self._decoding = {"num_beams": BEAMS, **settings.decoding}
@@ -56,7 +55,9 @@ class Knowledge:
         )
         generating = [self._generator, settings.prompt, self._decoding, context.workers.dtype_name]
         self._generate = context.stage("generate", generating, self._load_generator, chunk=32)
-        self._select = self._select_stage(self._selector)
+        self._untuned = self._select = self._select_stage(self._selector.source, self._selector)
+        if context.selector:
+            self._use_tuned(context.selector, context.notes["selector"])
 
     def run(self, splits: Mapping[str, Sequence[Question]]) -> None:
         questions = [question for split in splits.values() for question in split]
@@ -65,14 +66,14 @@ class Knowledge:
         self._generate.run(map(self._prompted, topics))
         self._context.notes["decoding"] = self._generate[self._prompted(topics[0])]["decoding"]
 
-        untuned = self._select
-        if self._settings.selector_epochs and "train" in splits:
-            self.tuned_selector = self._tune(splits["train"])
-            self._select = self._select_stage(Pretrained(str(self.tuned_selector)))
+        tunes = self._settings.selector_epochs and "train" in splits
+        if tunes:
+            folder = self._tune(splits["train"])
+            self._use_tuned(folder, folder.name)
         self._select.run(topics)
-        if self.tuned_selector:
+        if tunes:
             split = "val" if "val" in splits and splits["val"][0].answers else "train"
-            self._report(split, splits[split][:REPORTED_QUESTIONS], untuned)
+            self._report(split, splits[split][:REPORTED_QUESTIONS])
 
     def about(self, question: Question) -> dict[str, Any]:
         topic = self._topic(question)
@@ -122,11 +123,15 @@ class Knowledge:
 
         return generate
 
-    def _select_stage(self, model: Pretrained) -> Stage:
+    def _use_tuned(self, folder: Path, name: str) -> None:
+        self._context.selector, self._context.notes["selector"] = folder, name
+        self._select = self._select_stage(str(folder), name)
+
+    def _select_stage(self, source: str, identity: object) -> Stage:
         workers = self._context.workers
 
         def load() -> Compute:
-            encoder = load_sentence_model(model.source, workers.device, workers.dtype)
+            encoder = load_sentence_model(source, workers.device, workers.dtype)
 
             def select(topics: list[Topic]) -> list[list[str]]:
                 questions = [topic.question for topic in topics]
@@ -135,7 +140,7 @@ class Knowledge:
 
             return select
 
-        return self._context.stage("select", [self._generate.id, model], load, chunk=64)
+        return self._context.stage("select", [self._generate.id, identity], load, chunk=64)
 
     def _tune(self, training: Sequence[Question]) -> Path:
         context, settings, seed = self._context, self._settings, self._context.config.prepare.seed
@@ -167,8 +172,8 @@ class Knowledge:
         context.workers.meet()
         return folder
 
-    def _report(self, split: str, questions: Sequence[Question], untuned: Stage) -> None:
-        untuned.run(map(self._topic, questions))
+    def _report(self, split: str, questions: Sequence[Question]) -> None:
+        self._untuned.run(map(self._topic, questions))
 
         def share(stage: Stage) -> float:
             best = ((q, stage[self._topic(q)][:REPORTED_K]) for q in questions)
@@ -176,7 +181,7 @@ class Knowledge:
                 any(mentions_answer(one, q.answers) for one in top) for q, top in best
             )
 
-        before, after = share(untuned), share(self._select)
+        before, after = share(self._untuned), share(self._select)
         self._context.notes["answer_word_in_top_5"] = {
             "split": split,
             "questions": len(questions),

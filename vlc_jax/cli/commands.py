@@ -1,11 +1,12 @@
 """The commands. Each imports what it needs, so that the quick ones start quickly."""
 
-import json
+import logging
 from argparse import Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from vlc_jax.cache import cache_folder
+from vlc_jax.cli.printing import print_reply, print_scores
 from vlc_jax.config import load_config
 from vlc_jax.errors import InputError
 from vlc_jax.files import is_remote, json_lines, write_whole
@@ -80,6 +81,16 @@ def score(arguments: Namespace) -> None:
     print_scores(scoring.score(arguments.dataset, questions, predictions), arguments.json)
 
 
+def ask(arguments: Namespace) -> None:
+    """Answer a question about an image, and show what the model attended to."""
+    from vlc_jax.ask import Answerer
+
+    logging.getLogger("preprocess").setLevel(logging.WARNING)
+    print_reply(
+        Answerer(arguments.run, arguments.set)(arguments.image, arguments.question), arguments.json
+    )
+
+
 def inspect(arguments: Namespace) -> None:
     """Describe a records folder."""
     from vlc_jax.records.reader import Records
@@ -112,21 +123,6 @@ def demo(arguments: Namespace) -> int:
     from vlc_jax.cli.demo import run_demo
 
     return 0 if run_demo(Path(arguments.out), arguments.binary, arguments.set) else STOPPED
-
-
-def print_scores(scores: dict[str, Any], as_json: bool = False) -> None:
-    if as_json:
-        print(json.dumps(scores))
-        return
-    for name, value in scores.items():
-        label = name.replace("_", " ")
-        if isinstance(value, dict) and name != "by_question":
-            print(label)
-            print("\n".join(f"  {group:<44}{figure:8.2f}" for group, figure in value.items()))
-        elif isinstance(value, bool):
-            print(f"{label:<46}{'yes' if value else 'no':>8}")
-        elif isinstance(value, int | float):
-            print(f"{label:<46}{value:8{',' if isinstance(value, int) else '.2f'}}")
 
 
 def _evaluation(arguments: Namespace) -> "Evaluation":

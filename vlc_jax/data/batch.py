@@ -31,6 +31,10 @@ class Plan(NamedTuple):
     multiple: int = 1
     # None when evaluating, which needs neither targets nor augmentation.
     training_seed: int | None = None
+    # Of a row of tokens. A coarser one gives separate plans the same shapes more often.
+    length_multiple: int = 8
+    # Without packing, each example has a row of its own.
+    packed: bool = True
 
 
 class Feed(Protocol):

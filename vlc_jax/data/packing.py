@@ -13,6 +13,7 @@ COMPILE_COST = 15
 # The row length at which attention costs as much as the rest of the model.
 ATTENTION_PARITY = 1800
 SAMPLED_STEPS = 64
+LONGER_BY_AT_MOST = 128
 
 
 class Placement(NamedTuple):
@@ -30,12 +31,19 @@ class Packing(NamedTuple):
     rows: np.ndarray  # For each step.
 
 
-def pack(lengths: np.ndarray, multiple: int = 1) -> Packing:
+def pack(lengths: np.ndarray, multiple: int = 1, length_multiple: int = 8) -> Packing:
     """Packs `lengths[step, example]`, with 0 for padding, into a few shapes."""
-    row_length = _cheapest_row_length(lengths, multiple)
+    row_length = _cheapest_row_length(lengths, multiple, length_multiple)
     placement = first_fit(lengths, row_length)
     rows = _round_to_few_sizes(_rows_needed(placement, multiple))
     return Packing(placement, row_length, int(placement.slot.max()) + 1, rows)
+
+
+def one_a_row(lengths: np.ndarray, multiple: int = 1) -> Packing:
+    """Plain padding, as the PyTorch baseline has it."""
+    zeros = np.zeros(lengths.shape, np.int16)
+    placement = Placement(np.where(lengths > 0, np.arange(lengths.shape[1]), -1), zeros, zeros)
+    return Packing(placement, int(lengths.max()), 1, _rows_needed(placement, multiple))
 
 
 def first_fit(lengths: np.ndarray, row_length: int) -> Placement:
@@ -60,7 +68,7 @@ def _rows_needed(placement: Placement, multiple: int) -> np.ndarray:
     return (placement.row.max(axis=1).astype(int) // multiple + 1) * multiple
 
 
-def _cheapest_row_length(lengths: np.ndarray, multiple: int) -> int:
+def _cheapest_row_length(lengths: np.ndarray, multiple: int, length_multiple: int) -> int:
     """Longer rows fill better, but each token attends over the whole of its row."""
     sample = lengths[:: max(1, len(lengths) // SAMPLED_STEPS)]
 
@@ -68,8 +76,8 @@ def _cheapest_row_length(lengths: np.ndarray, multiple: int) -> int:
         rows = _rows_needed(first_fit(sample, row_length), multiple).mean()
         return rows * row_length * (1 + row_length / ATTENTION_PARITY)
 
-    shortest = -(-int(lengths.max()) // 8) * 8
-    return min(range(shortest, shortest + 136, 8), key=cost)
+    shortest = -(-int(lengths.max()) // length_multiple) * length_multiple
+    return min(range(shortest, shortest + LONGER_BY_AT_MOST + 1, length_multiple), key=cost)
 
 
 def _round_to_few_sizes(needed: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from vlc_jax.config import settings
 from vlc_jax.data.batch import Batch, Plan, Share
 from vlc_jax.data.order import Stream, evenly_long, random
-from vlc_jax.data.packing import pack
+from vlc_jax.data.packing import one_a_row, pack
 from vlc_jax.data.supervision import attention_target, draw_supervised
 from vlc_jax.models.vlc_bert import Role, Rows, TokenType
 from vlc_jax.records.reader import Records
@@ -53,8 +53,11 @@ class SequenceFeed:
         self.lengths = 1 + index["word_pieces"] + self.suffix.shape[1] + regions + 1
         training = self.seed is not None
         self.schedule = plan.schedule if training else evenly_long(plan.schedule, self.lengths)
-        self.packing = pack(
-            np.where(self.schedule >= 0, self.lengths[self.schedule], 0), plan.multiple
+        lengths = np.where(self.schedule >= 0, self.lengths[self.schedule], 0)
+        self.packing = (
+            pack(lengths, plan.multiple, plan.length_multiple)
+            if plan.packed
+            else one_a_row(lengths, plan.multiple)
         )
         self.supervised = draw_supervised(
             index["first_mention"] < config.inferences,

@@ -57,6 +57,7 @@ class BinaryFamily:
             return BinaryVqa(model, image_width, widths.embedding, own_vit, rngs)
 
         self.blueprint = Blueprint(build)
+        self._encode: Callable[[Any], jax.Array] | None = None
 
     def starting_weights(self, records: Records, parent: Parent | None) -> Weights:
         weights = {}
@@ -89,15 +90,17 @@ class BinaryFamily:
 
     def _views(self, table: Table, images: np.ndarray, devices: Devices) -> np.ndarray:
         """Runs the frozen backbone over these images, into a file that memory caches as it can."""
-        size = IMAGES_A_DEVICE * devices.count
+        size = min(IMAGES_A_DEVICE, math.ceil(len(images) / devices.count)) * devices.count
         steps, read = in_batches(images, size), read_pixels if self.vit else _read_grids
-        encode = self._encoder(devices)
+        encode = self._encode = self._encode or self._encoder(devices)
 
         def load(step: int) -> Any:
             return devices.shard(read(table, steps[step, devices.share.of(size)]))
 
         views = None
-        batches = tqdm(prefetch(load, range(len(steps))), "encode images", len(steps), disable=None)
+        batches = tqdm(
+            prefetch(load, range(len(steps))), "encode images", len(steps), leave=False, delay=2
+        )
         for step, batch in enumerate(batches):
             encoded = np.asarray(encode(batch))
             if views is None:

@@ -9,6 +9,7 @@ import numpy as np
 
 FORMAT_VERSION = 1
 MANIFEST = "records.json"
+SELECTOR = "selector"  # The folder of the fine-tuned selector, in records and in runs.
 IMAGE_SIDE = 224
 MOST_REGIONS = 500
 MOST_WORD_PIECES = 256

@@ -6,16 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors.numpy
 from tqdm import tqdm
 
-from vlc_jax.config.settings import KEPT_INFERENCES
 from vlc_jax.errors import InputError
 from vlc_jax.files import write_json, write_whole
 from vlc_jax.records import tfrecord
-from vlc_jax.records.reader import SHARD_SIZES, shard_name
-from vlc_jax.records.schema import MANIFEST, Manifest, Record, Widths, tfds_features
+from vlc_jax.records.contents import Contents, index_columns, index_row
+from vlc_jax.records.reader import ALL_IMAGES, SHARD_SIZES, shard_name
+from vlc_jax.records.schema import MANIFEST, SELECTOR, Manifest, Record, Widths, tfds_features
 
 STAGING = ".staging"
 
@@ -28,81 +27,80 @@ def check_writable(folder: Path) -> None:
         raise InputError(f"{folder} exists and holds no records. Choose a new or empty folder.")
 
 
-class RecordsWriter:
-    def __init__(self, folder: Path, widths: Widths, job: str) -> None:
-        """`job` names the content, so that the shards of an interrupted job can be kept."""
-        check_writable(folder)
-        self.folder, self.widths = folder, widths
-        self.staging = folder / STAGING / job
-        for abandoned in set((folder / STAGING).glob("*")) - {self.staging}:
-            shutil.rmtree(abandoned)
-        self.staging.mkdir(parents=True, exist_ok=True)
-        self._content = hashlib.sha256()
+def write_records(folder: Path, contents: Contents, job: str = "job") -> Manifest:
+    """`job` names the contents, so that the shards of an interrupted job can be kept."""
+    check_writable(folder)
+    staging = _Staging(folder / STAGING / job, contents.widths)
+    staging.write_table("images", {ALL_IMAGES: list(contents.images)}, contents.image_record)
+    staging.write_table("questions", contents.splits, contents.question_record)
+    staging.write_json("index/images.json", list(contents.images.items()))
+    for split, questions in contents.splits.items():
+        staging.write_json(f"index/questions-{split}.json", questions)
+    staging.write_json("vocabulary.json", contents.vocabulary)
+    staging.write_arrays("index/embeddings.safetensors", contents.embeddings)
+    if contents.selector:
+        shutil.copytree(contents.selector, staging.folder / SELECTOR, dirs_exist_ok=True)
+    manifest = contents.manifest(fingerprint=staging.content.hexdigest()[:24])
 
-    @property
-    def fingerprint(self) -> str:
-        return self._content.hexdigest()[:24]
+    # The manifest goes first and comes back last, so that no reader meets a mixture.
+    (folder / MANIFEST).unlink(missing_ok=True)
+    shutil.rmtree(folder / SELECTOR, ignore_errors=True)
+    for entry in list(staging.folder.iterdir()):
+        shutil.rmtree(folder / entry.name, ignore_errors=True)
+        entry.replace(folder / entry.name)
+    write_json(folder / MANIFEST, manifest, indent=2)
+    shutil.rmtree(folder / STAGING)
+    return manifest
+
+
+class _Staging:
+    def __init__(self, folder: Path, widths: Widths) -> None:
+        self.folder, self.widths, self.content = folder, widths, hashlib.sha256()
+        for abandoned in set(folder.parent.glob("*")) - {folder}:
+            shutil.rmtree(abandoned)
+        for interrupted in list(folder.rglob(".*.partial")):
+            interrupted.unlink()
+        folder.mkdir(parents=True, exist_ok=True)
 
     def write_table(
-        self, table: str, splits: Mapping[str, Sequence[Any]], example: Callable[[Any], dict]
+        self, table: str, splits: Mapping[str, Sequence[Any]], record: Callable[[Any], dict]
     ) -> None:
-        """Writes `example(item)` for each split's items, with an index and TFDS's metadata."""
+        """Writes `record(item)` for each split's items, with an index and TFDS's metadata."""
         import tensorflow_datasets as tfds
 
-        features = tfds_features(table, example(next(iter(splits.values()))[0]), self.widths)
+        features = tfds_features(table, record(next(iter(splits.values()))[0]), self.widths)
         infos = []
         for split, items in splits.items():
             size = SHARD_SIZES[table]
             shards = [items[at : at + size] for at in range(0, len(items), size)]
             rows, total_bytes = [], 0
-            for number, shard in enumerate(tqdm(shards, f"write {table} {split}", leave=False)):
-                path = self.staging / shard_name(table, split, number, len(items))
+            for number, shard in enumerate(tqdm(shards, f"write {table}", leave=False, delay=2)):
+                path = self.folder / shard_name(table, split, number, len(items))
                 if not path.exists():
-                    payloads = (features.serialize_example(example(item)) for item in shard)
+                    payloads = (features.serialize_example(record(item)) for item in shard)
                     write_whole(path, tfrecord.frame(payloads))
-                rows += self._index(table, path)
+                rows += self._read_back(table, path)
                 total_bytes += path.stat().st_size
-            columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-            self.write_arrays(f"index/{table}-{split}.safetensors", columns)
+            self.write_arrays(f"index/{table}-{split}.safetensors", index_columns(rows))
             lengths = [len(shard) for shard in shards]
             infos.append(tfds.core.SplitInfo(split, shard_lengths=lengths, num_bytes=total_bytes))
-        for interrupted in (self.staging / table).glob(".*.partial"):
-            interrupted.unlink()
         tfds.folder_dataset.write_metadata(
-            data_dir=self.staging / table, features=features, split_infos=infos, check_data=False
+            data_dir=self.folder / table, features=features, split_infos=infos, check_data=False
         )
 
-    def write_arrays(self, name: str, arrays: dict[str, np.ndarray]) -> None:
-        write_whole(self.staging / name, safetensors.numpy.save(arrays))
+    def write_arrays(self, name: str, arrays: dict[str, Any]) -> None:
+        write_whole(self.folder / name, safetensors.numpy.save(arrays))
 
     def write_json(self, name: str, value: Any) -> None:
-        write_json(self.staging / name, value)
-        self._content.update((self.staging / name).read_bytes())
+        write_json(self.folder / name, value)
+        self.content.update((self.folder / name).read_bytes())
 
-    def commit(self, manifest: Manifest) -> None:
-        # The manifest goes first and comes back last, so no reader meets a mixture.
-        (self.folder / MANIFEST).unlink(missing_ok=True)
-        for entry in list(self.staging.iterdir()):
-            shutil.rmtree(self.folder / entry.name, ignore_errors=True)
-            entry.replace(self.folder / entry.name)
-        write_json(self.folder / MANIFEST, manifest, indent=2)
-        shutil.rmtree(self.folder / STAGING)
-
-    def _index(self, table: str, shard: Path) -> list[dict[str, int]]:
-        """Reads a shard back, and notes what batches are planned from."""
+    def _read_back(self, table: str, shard: Path) -> list[dict[str, int]]:
         rows = []
         with shard.open("rb") as file:
             for offset, payload in tfrecord.scan(file, shard):
-                record = Record(table, payload, self.widths)
-                if table == "images":
-                    row = {"regions": len(record["boxes"]) if "boxes" in record else 0}
-                else:
-                    mentions = record["mentions_answer"]
-                    row = {
-                        "image": record["image"],
-                        "word_pieces": len(record["word_pieces"]),
-                        "first_mention": mentions.index(1) if 1 in mentions else KEPT_INFERENCES,
-                    }
-                rows.append({"offset": offset, **row})
-                self._content.update(payload)
+                rows.append(
+                    {"offset": offset, **index_row(table, Record(table, payload, self.widths))}
+                )
+                self.content.update(payload)
         return rows

@@ -13,7 +13,7 @@ from vlc_jax.models.base import Weights
 from vlc_jax.records.reader import Records
 from vlc_jax.run import Run
 from vlc_jax.training.checkpoints import Checkpoints
-from vlc_jax.training.inference import Answers, Predictor
+from vlc_jax.training.inference import Answers, Forward, Predictor
 from vlc_jax.vqa import bounds
 from vlc_jax.vqa.questions import QuestionId
 from vlc_jax.vqa.scoring import Prediction, score
@@ -47,7 +47,7 @@ class Evaluation:
         self.family, self.weights = load_model(run, self.devices)
         run.check_fit(records, self.family.inputs)
         batch_size = run.config.train.batch_size
-        self.predictor = Predictor(self.family, records, split, batch_size, self.devices)
+        self.predictor = Predictor(Forward(self.family, self.devices), records, split, batch_size)
 
     @functools.cached_property
     def answers(self) -> Answers:
@@ -57,18 +57,7 @@ class Evaluation:
         return self.predictor.predictions(self.answers)
 
     def details(self) -> Iterator[dict[str, Any]]:
-        questions, answers = self.predictor.questions, self.answers
-        for at, record in enumerate(self.records.examples(self.split).read(range(len(questions)))):
-            ranked = zip(answers.best[at], answers.probability[at].tolist(), strict=True)
-            yield {
-                "question_id": questions[at].id,
-                "answers": [
-                    {"answer": self.family.answers[i], "probability": p} for i, p in ranked
-                ],
-                **self.family.explain(
-                    record, None if answers.attention is None else answers.attention[at]
-                ),
-            }
+        return self.predictor.details(self.answers)
 
     def scores(self) -> dict[str, Any]:
         questions = self.predictor.questions

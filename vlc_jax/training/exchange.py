@@ -64,6 +64,8 @@ def export_run(run: Run) -> Tensors:
     model = run.config.model
     if not isinstance(model, settings.VLCBert) or run.manifest.has_masked_word_head:
         raise InputError(f"{run.folder} is not a VL-BERT or VLC-BERT that answers questions.")
+    if model.inferences and run.manifest.widths.embedding != model.width:
+        raise InputError(f"The authors' code needs sentence embeddings {model.width} wide.")
     _, weights = load_model(run, Devices())
     tensors = release.to_release(jax.device_get(weights), model)
     # The release saves from, and loads into, a model wrapped for several GPUs.

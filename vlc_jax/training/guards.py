@@ -62,8 +62,8 @@ def evaluated_split(config: Config, records: Records) -> str | None:
     is_leak = train.eval_split in train.splits or (shared and config.dataset == "custom")
     if is_leak and not train.allow_overlap:
         raise InputError(
-            f"'{train.eval_split}' holds questions that are trained on: {some_of(shared)}. "
-            "Remove them, or set train.allow_overlap=true to evaluate on them all the same."
+            f"'{train.eval_split}' has questions that are trained on: {some_of(shared)}. "
+            "Remove them, or set train.allow_overlap=true."
         )
     return train.eval_split
 

@@ -1,6 +1,6 @@
 """Runs a model over a split: each question exactly once, whatever the number of hosts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -24,32 +24,58 @@ BEST = 5
 
 
 class Answers(NamedTuple):
-    """For each question, in the split's order."""
+    """One row for each question."""
 
     best: np.ndarray
     probability: np.ndarray
     attention: np.ndarray | None
 
 
+class Forward:
+    """A model's compiled pass from a batch to its best answers."""
+
+    def __init__(self, family: Family, devices: Devices) -> None:
+        self.family, self.devices = family, devices
+        self._allowed = np.array([answer != UNKNOWN for answer in family.answers])
+        self.apply = jax.jit(self._apply, out_shardings=devices.replicated)
+
+    def _apply(self, weights: Weights, batch: Batch, resident: dict) -> tuple[jax.Array, Answers]:
+        whole = jax.lax.with_sharding_constraint(weights, self.devices.replicated)
+        output = self.family.blueprint.bind(whole)(look_up(batch.inputs, resident))
+        logits, best = jax.lax.top_k(
+            jnp.where(self._allowed, output.logits, -jnp.inf), min(BEST, self._allowed.sum())
+        )
+        answers = (best, jax.nn.sigmoid(logits), output.attention)
+        flat = jax.tree.map(lambda x: x.reshape(-1, x.shape[-1]), answers)
+        return batch.example.reshape(-1), Answers(*flat)
+
+
 class Predictor:
     def __init__(
-        self, family: Family, records: Records, split: str, batch_size: int, devices: Devices
+        self,
+        forward: Forward,
+        records: Records,
+        split: str,
+        batch_size: int,
+        length_multiple: int = 8,
     ) -> None:
-        self.family, self.records, self.split, self.devices = family, records, split, devices
+        self.forward, self.records, self.split = forward, records, split
         self.questions = records.questions(split)
         schedule = in_batches(np.arange(len(self.questions)), min(batch_size, len(self.questions)))
-        self.feed = family.feed(records, [split], Plan(schedule, devices.count), devices)
-        self._allowed = np.array([answer != UNKNOWN for answer in family.answers])
-        self._forward = jax.jit(self._best_answers, out_shardings=devices.replicated)
+        plan = Plan(schedule, forward.devices.count, length_multiple=length_multiple)
+        self.feed = forward.family.feed(records, [split], plan, forward.devices)
 
     def answers(self, weights: Weights) -> Answers:
+        """In the split's order."""
+        devices = self.forward.devices
+
         def load(step: int) -> Batch:
-            return self.devices.shard(self.feed.batch(step, self.devices.share))
+            return devices.shard(self.feed.batch(step, devices.share))
 
         parts: list[Any] = []
         for batch in prefetch(load, range(len(self.feed))):
             jax.block_until_ready(parts[-2:-1])  # Keeps batches from piling up in memory.
-            parts.append(self._forward(weights, batch, self.feed.resident))
+            parts.append(self.forward.apply(weights, batch, self.feed.resident))
         examples, answers = jax.tree.map(lambda *xs: np.concatenate(xs), *jax.device_get(parts))
         real = np.argsort(examples)[(examples < 0).sum() :]
         if not np.array_equal(examples[real], np.arange(len(self.questions))):
@@ -57,40 +83,38 @@ class Predictor:
         return jax.tree.map(lambda x: x[real], answers)
 
     def predictions(self, answers: Answers) -> dict[QuestionId, Prediction]:
-        direct = [self.family.answers[best] for best in answers.best[:, 0]]
-        choices = (
-            self._nearest_choices(direct) if self.questions[0].choices else [None] * len(direct)
-        )
-        return {
-            question.id: Prediction(answer, choice)
-            for question, answer, choice in zip(self.questions, direct, choices, strict=True)
-        }
+        direct = [self.forward.family.answers[best] for best in answers.best[:, 0]]
+        return choose(self.records, self.split, direct)
 
-    def _best_answers(self, weights: Weights, batch: Batch, resident: dict) -> tuple[Any, Any]:
-        whole = jax.lax.with_sharding_constraint(weights, self.devices.replicated)
-        output = self.family.blueprint.bind(whole)(look_up(batch.inputs, resident))
-        logits, best = jax.lax.top_k(
-            jnp.where(self._allowed, output.logits, -jnp.inf), min(BEST, self._allowed.sum())
-        )
-        answers: Any = (best, jax.nn.sigmoid(logits), output.attention)
-        flat = jax.tree.map(lambda x: x.reshape(-1, x.shape[-1]), answers)
-        return batch.example.reshape(-1), Answers(*flat)
+    def details(self, answers: Answers) -> Iterator[dict[str, Any]]:
+        family, examples = self.forward.family, self.records.examples(self.split)
+        for at, record in enumerate(examples.read(range(len(examples)))):
+            ranked = zip(answers.best[at], answers.probability[at].tolist(), strict=True)
+            attention = None if answers.attention is None else answers.attention[at]
+            yield {
+                "question_id": self.questions[at].id,
+                "answers": [{"answer": family.answers[i], "probability": p} for i, p in ranked],
+                **family.explain(record, attention),
+            }
 
-    def _nearest_choices(self, direct: Sequence[str]) -> Sequence[str | None]:
-        """Picks the choice whose sentence embedding is nearest to the direct answer's."""
-        row_of = {answer: row for row, answer in enumerate(self.records.vocabulary.answers)}
-        if missing := sorted(set(direct) - set(row_of)):
-            raise InputError(
-                f"{self.records.folder} has no embedding of the answer '{missing[0]}', which "
-                "multiple choice needs. Prepare it with --set vocabulary.file=RUN/answers.json."
-            )
-        examples = self.records.examples(self.split).read(range(len(direct)))
-        chosen = []
-        for question, example, answer in zip(self.questions, examples, direct, strict=True):
-            choices = example["choice_embeddings"].astype(np.float32)
-            target = self.records.embeddings["answers"][row_of[answer]].astype(np.float32)
-            nearest = question.choices[
-                np.argmax(choices @ target / np.linalg.norm(choices, axis=1))
-            ]
-            chosen.append(answer if answer in question.choices else nearest)
-        return chosen
+
+def choose(records: Records, split: str, direct: Sequence[str]) -> dict[QuestionId, Prediction]:
+    """Where questions have choices, adds the one nearest in meaning to each direct answer."""
+    questions = records.questions(split)
+    if not questions[0].choices:
+        return {q.id: Prediction(answer) for q, answer in zip(questions, direct, strict=True)}
+    row_of = {answer: row for row, answer in enumerate(records.vocabulary.answers)}
+    if missing := sorted(set(direct) - set(row_of)):
+        raise InputError(
+            f"{records.folder} has no embedding of the answer '{missing[0]}', which multiple "
+            "choice needs. Prepare it with --set vocabulary.file=RUN/answers.json."
+        )
+    examples, predictions = records.examples(split).read(range(len(direct))), {}
+    for question, example, answer in zip(questions, examples, direct, strict=True):
+        choices = example["choice_embeddings"].astype(np.float32)
+        target = records.embeddings["answers"][row_of[answer]].astype(np.float32)
+        nearest = question.choices[np.argmax(choices @ target / np.linalg.norm(choices, axis=1))]
+        predictions[question.id] = Prediction(
+            answer, answer if answer in question.choices else nearest
+        )
+    return predictions

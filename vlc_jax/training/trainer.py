@@ -14,14 +14,15 @@ from vlc_jax.data.order import shuffled_epochs
 from vlc_jax.errors import InputError
 from vlc_jax.families import family_of
 from vlc_jax.families.base import Family, Parent
-from vlc_jax.files import digest
+from vlc_jax.files import copy_folder, digest, is_remote
 from vlc_jax.mesh import Devices
 from vlc_jax.records.reader import Records
+from vlc_jax.records.schema import SELECTOR
 from vlc_jax.run import MANIFEST, Ancestor, Run, RunManifest, check_empty
 from vlc_jax.training import guards
 from vlc_jax.training.checkpoints import Checkpoints, Progress
 from vlc_jax.training.evaluation import load_model
-from vlc_jax.training.inference import Predictor
+from vlc_jax.training.inference import Forward, Predictor
 from vlc_jax.training.loop import Loop
 from vlc_jax.training.step import Stepper
 
@@ -73,7 +74,9 @@ def train(
         )
     feed = family.feed(records, settings.splits, Plan(schedule, parts, config.seed), devices)
     predictor = (
-        Predictor(family, records, eval_split, settings.batch_size, devices) if eval_split else None
+        Predictor(Forward(family, devices), records, eval_split, settings.batch_size)
+        if eval_split
+        else None
     )
     stepper = Stepper(family.blueprint, settings, len(schedule), config.seed, devices)
 
@@ -86,6 +89,8 @@ def train(
             Run.create(
                 folder, manifest, family.answers, images | (init.trained_images if init else set())
             )
+            if "selector" in manifest.prepared:
+                copy_folder(records.folder / SELECTOR, folder / SELECTOR)
         with contextlib.closing(Checkpoints(folder, settings.keep_checkpoints)) as checkpoints:
             progress = checkpoints.progress()
             if progress.step:
@@ -110,6 +115,10 @@ def _manifest(config: Config, records: Records, family: Family, init: Run | None
         widths=records.manifest.widths,
         inputs={key: records.manifest.inputs[key] for key in family.inputs},
         records=fingerprint,
+        records_folder=str(
+            records.folder if is_remote(records.folder) else records.folder.resolve()
+        ),
+        prepared=records.manifest.notes,
         ancestors=ancestors,
         has_unknown_history=bool(init and init.manifest.has_unknown_history),
     )

@@ -66,7 +66,7 @@ def how_to_fetch(name: str, data: Path) -> str:
     return f"To fetch it: vlc-jax download {name} --data {shlex.quote(str(data))}"
 
 
-def checked(questions: list[Question], source: Path) -> list[Question]:
+def checked(questions: list[Question], source: object) -> list[Question]:
     if not questions:
         raise InputError(f"{source} has no questions.")
     counts = Counter(str(question.id) for question in questions)

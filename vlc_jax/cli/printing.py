@@ -1,0 +1,40 @@
+"""Results as text for the terminal, or as one JSON object."""
+
+import json
+from typing import Any
+
+SHADES = " ░▒▓█"
+
+
+def print_scores(scores: dict[str, Any], as_json: bool = False) -> None:
+    if as_json:
+        print(json.dumps(scores))
+        return
+    for name, value in scores.items():
+        label = name.replace("_", " ")
+        if isinstance(value, dict) and name != "by_question":
+            print(label)
+            print("\n".join(f"  {group:<44}{figure:8.2f}" for group, figure in value.items()))
+        elif isinstance(value, bool):
+            print(f"{label:<46}{'yes' if value else 'no':>8}")
+        elif isinstance(value, int | float):
+            print(f"{label:<46}{value:8{',' if isinstance(value, int) else '.2f'}}")
+
+
+def print_reply(reply: dict[str, Any], as_json: bool = False) -> None:
+    if as_json:
+        print(json.dumps(reply))
+        return
+    print("Answers")
+    for one in reply["answers"]:
+        print(f"  {one['probability']:.3f}  {one['answer']}")
+    if reply["inferences"]:
+        print(f"Tags: {', '.join(reply['tags']) or '(none)'}\nAttention")
+        for one in reply["inferences"]:
+            print(f"  {one['attention']:.3f}  {one['text'] or '(no inference)'}")
+        print(f"  {reply['question_attention']:.3f}  (the question itself)")
+    if grid := reply.get("patch_attention"):
+        scale = (len(SHADES) - 1) / max(map(max, grid))
+        print("Attention over the image")
+        for row in grid:
+            print("  |" + "".join(3 * SHADES[round(weight * scale)] for weight in row) + "|")
