@@ -9,6 +9,7 @@ from preprocess.datasets.bottom_up import BottomUp
 from preprocess.embedder import Embedder
 from preprocess.knowledge.sentences import mentions_answer
 from preprocess.knowledge.stages import Knowledge
+from preprocess.subset import mark_subset
 from preprocess.vision.stages import Vision, locate_images
 from preprocess.word_pieces import WordPieces
 from vlc_jax.records.contents import Contents
@@ -42,6 +43,7 @@ class Pipeline:
         for split in splits:
             self._word_pieces.check_lengths(splits[split], f"The {split} split")
 
+        splits = mark_subset(context, splits)
         if self._bottom_up:
             self._bottom_up.run(images)
         self._vision.run(paths)

@@ -14,11 +14,17 @@ def print_scores(scores: dict[str, Any], as_json: bool = False) -> None:
         label = name.replace("_", " ")
         if isinstance(value, dict) and name != "by_question":
             print(label)
-            print("\n".join(f"  {group:<44}{figure:8.2f}" for group, figure in value.items()))
-        elif isinstance(value, bool):
-            print(f"{label:<46}{'yes' if value else 'no':>8}")
+            for group, figure in value.items():
+                _print_figure(f"  {group}", figure)
         elif isinstance(value, int | float):
-            print(f"{label:<46}{value:8{',' if isinstance(value, int) else '.2f'}}")
+            _print_figure(label, value)
+
+
+def _print_figure(label: str, value: float) -> None:
+    if isinstance(value, bool):
+        print(f"{label:<46}{'yes' if value else 'no':>8}")
+    else:
+        print(f"{label:<46}{value:8{',' if isinstance(value, int) else '.2f'}}")
 
 
 def print_reply(reply: dict[str, Any], as_json: bool = False) -> None:

@@ -1,8 +1,12 @@
 """A question, as every data set's reader gives it."""
 
+from typing import Literal
+
 import msgspec
 
 QuestionId = int | str
+# What keeps a question out of the commonsense subset: see preprocess/subset.py.
+Rule = Literal["entity", "numerical", "directional", "symbol", "color", "time"]
 
 
 class Question(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -14,6 +18,8 @@ class Question(msgspec.Struct, frozen=True, omit_defaults=True):
     answers: tuple[str, ...] = ()
     answer_type: str = ""
     category: str = ""
+    # Empty inside the commonsense subset; None where `prepare` did not apply the rules.
+    removed_by: tuple[Rule, ...] | None = None
     # A-OKVQA only.
     choices: tuple[str, ...] = ()
     correct_choice: int | None = None

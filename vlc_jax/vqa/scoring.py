@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from vlc_jax.errors import InputError
 from vlc_jax.vqa.normalize import normalize, strip_whitespace
-from vlc_jax.vqa.questions import Question, QuestionId
+from vlc_jax.vqa.questions import Question, QuestionId, Rule
 
 # With fewer answers than this, no prediction could get full marks by agreement.
 CROWD = 4
@@ -57,6 +57,7 @@ def score(
         "by_answer_type": _mean_by((q.answer_type, points[q]) for q in points),
         "by_category": _mean_by((q.category, points[q]) for q in points),
         "pair_accuracy": _pair_accuracy(points, answers),
+        **_subset_scores(points),
         "by_question": {str(q.id): points[q] for q in points},
     }
     if dataset == "aokvqa":
@@ -67,6 +68,19 @@ def score(
             if q.correct_choice is not None and predictions[q.id].choice is not None
         )
     return {name: value for name, value in scores.items() if value not in (None, {})}
+
+
+def _subset_scores(points: Mapping[Question, float]) -> dict[str, Any]:
+    """The commonsense subset. Several rules may remove one question, and each counts it."""
+    if all(question.removed_by is None for question in points):
+        return {}
+    subset = [question for question in points if not question.removed_by]
+    removed = Counter(rule for question in points for rule in question.removed_by or ())
+    return {
+        "subset_questions": len(subset),
+        "subset_accuracy": _mean(points[q] for q in subset if not q.difficult),
+        "subset_removed_by": {rule: removed[rule] for rule in get_args(Rule)},
+    }
 
 
 def _pair_accuracy(
