@@ -2,14 +2,34 @@
 
 import hashlib
 import os
-from typing import Any, TypeVar
+import re
+from typing import TYPE_CHECKING, Any, TypeVar
 
+import fsspec.config
 import msgspec
 from etils import epath
 
 from vlc_jax.errors import InputError
 
+if TYPE_CHECKING:
+    import tensorstore
+
 T = TypeVar("T")
+# A bucket answers slowly, but takes many requests at once.
+BUCKET_REQUESTS = 256
+
+# Other hosts, and Orbax's own client, write to a bucket too, so a remembered listing goes stale.
+fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
+
+
+def exists(path: epath.Path) -> bool:
+    """The first look at a path that the user gave, which is where a bucket refuses access."""
+    if is_remote(path) and not os.fspath(path).startswith("gs://"):
+        raise InputError(f"{path} is neither a local path nor a gs:// address.")
+    try:
+        return path.exists()
+    except Exception as error:  # The bucket's libraries have no error class in common.
+        raise InputError(f"Cannot reach {path}: {reason(error)}") from error
 
 
 def read_text(path: epath.PathLike) -> str:
@@ -32,6 +52,19 @@ def is_remote(path: epath.PathLike) -> bool:
     return "://" in os.fspath(path)
 
 
+def open_bucket(folder: epath.Path) -> "tensorstore.KvStore":
+    """For what epath lacks: ranges of an object, and writes on a condition."""
+    import tensorstore
+
+    context = tensorstore.Context({"gcs_request_concurrency": {"limit": BUCKET_REQUESTS}})
+    return tensorstore.KvStore.open(f"{folder}/", context=context).result()
+
+
+def reason(error: Exception) -> str:
+    """An error's first line, less the dump of its own state that TensorStore appends."""
+    return re.split(r"\n| \[[a-z_ ]+='", str(error))[0] or type(error).__name__
+
+
 def write_whole(path: epath.PathLike, content: bytes) -> None:
     """Replaces a file in one step, so that a kill leaves the old content or the new."""
     path = epath.Path(path)
@@ -43,6 +76,9 @@ def write_whole(path: epath.PathLike, content: bytes) -> None:
     try:
         partial.write_bytes(content)
         partial.replace(path)
+    except OSError as error:
+        error.filename = os.fspath(path)  # A full disk names no file.
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

@@ -11,7 +11,7 @@ from etils import epath
 
 from vlc_jax.config import Config, differences, override
 from vlc_jax.errors import InputError
-from vlc_jax.files import read_json, read_text, write_json
+from vlc_jax.files import exists, read_json, read_text, write_json
 from vlc_jax.records.reader import Records, check_version
 from vlc_jax.records.schema import Widths
 
@@ -54,7 +54,7 @@ class RunManifest(msgspec.Struct, frozen=True):
 class Run:
     def __init__(self, folder: epath.PathLike, sets: Sequence[str] = ()) -> None:
         self.folder = epath.Path(folder)
-        if not (self.folder / MANIFEST).exists():
+        if not exists(self.folder / MANIFEST):
             raise InputError(f"{folder} is not a run: it has no {MANIFEST}.")
         check_version(self.folder / MANIFEST, FORMAT_VERSION)
         self.manifest = read_json(self.folder / MANIFEST, RunManifest)
@@ -64,6 +64,7 @@ class Run:
     def create(
         folder: epath.Path, manifest: RunManifest, answers: Sequence[str], images: Iterable[str]
     ) -> None:
+        """The manifest goes first: it lets `train` take up a folder that a kill left half made."""
         write_json(folder / MANIFEST, manifest, indent=2)
         write_json(folder / "answers.json", answers)
         write_json(folder / "trained_images.json", sorted(images))
@@ -100,7 +101,7 @@ class Run:
 
 
 def check_empty(folder: epath.Path) -> None:
-    if folder.exists() and (
+    if exists(folder) and (
         not folder.is_dir() or any(not entry.name.startswith(".") for entry in folder.iterdir())
     ):
         raise InputError(f"{folder} is not empty, and is never overwritten. Choose a new folder.")

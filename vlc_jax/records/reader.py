@@ -1,9 +1,11 @@
 """Reads a records folder at random, on disk or in a bucket."""
 
+import collections
 import functools
+import io
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
@@ -12,7 +14,7 @@ import safetensors.numpy
 from etils import epath
 
 from vlc_jax.errors import InputError
-from vlc_jax.files import is_remote, read_json
+from vlc_jax.files import BUCKET_REQUESTS, exists, is_remote, open_bucket, read_json, reason
 from vlc_jax.records import tfrecord
 from vlc_jax.records.schema import FORMAT_VERSION, MANIFEST, Manifest, Record, VocabularyFile
 from vlc_jax.vqa.questions import Question
@@ -39,7 +41,7 @@ def shard_name(table: str, split: str, shard: int, records: int) -> str:
 class Records:
     def __init__(self, folder: epath.PathLike) -> None:
         self.folder = epath.Path(folder)
-        if not (self.folder / MANIFEST).exists():
+        if not exists(self.folder / MANIFEST):
             raise InputError(f"{folder} holds no records. Make them with `vlc-jax prepare`.")
         check_version(self.folder / MANIFEST, FORMAT_VERSION)
         self.manifest = read_json(self.folder / MANIFEST, Manifest)
@@ -55,7 +57,7 @@ class Records:
 
     @functools.cached_property
     def images(self) -> "Table":
-        return Table(self, "images", [ALL_IMAGES])
+        return self._table("images", [ALL_IMAGES])
 
     @functools.cached_property
     def image_names(self) -> list[tuple[str, str]]:
@@ -66,7 +68,7 @@ class Records:
         return [self.image_names[at] for at in np.unique(self.examples(*splits).index["image"])]
 
     def examples(self, *splits: str) -> "Table":
-        return Table(self, "questions", [self._known(split) for split in splits])
+        return self._table("questions", [self._known(split) for split in splits])
 
     def questions(self, *splits: str) -> list[Question]:
         """The same questions as `examples`, with what scoring needs and without the arrays."""
@@ -79,6 +81,9 @@ class Records:
         except safetensors.SafetensorError as error:
             raise InputError(f"{self.folder / name} is damaged: {error}.") from error
 
+    def _table(self, name: str, splits: Sequence[str]) -> "Table":
+        return (BucketTable if is_remote(self.folder) else Table)(self, name, splits)
+
     def _known(self, split: str) -> str:
         if split not in self.manifest.splits:
             found = ", ".join(self.manifest.splits)
@@ -90,26 +95,72 @@ class Table:
     """The records of one or more splits, by position. Several threads may read at once."""
 
     def __init__(self, records: Records, name: str, splits: Sequence[str]) -> None:
-        self._name, self._widths = name, records.manifest.widths
+        self._folder, self._name, self._widths = str(records.folder), name, records.manifest.widths
         indexes = [records.read_arrays(f"index/{name}-{split}.safetensors") for split in splits]
         self.index = {key: np.concatenate([one[key] for one in indexes]) for key in indexes[0]}
-        # A bucket answers slowly but takes many requests at once. On a disk, threads only cost.
-        self._map: Any = ThreadPoolExecutor(64).map if is_remote(records.folder) else map
-        self._paths: list[epath.Path] = []
+        self._shards: list[str] = []  # Of each record.
         for split, index in zip(splits, indexes, strict=True):
             count, size = len(index["offset"]), SHARD_SIZES[name]
             for first in range(0, count, size):
-                path = records.folder / shard_name(name, split, first // size, count)
-                self._paths += [path] * min(size, count - first)
+                shard = shard_name(name, split, first // size, count)
+                self._shards += [shard] * min(size, count - first)
 
     def __len__(self) -> int:
-        return len(self._paths)
+        return len(self._shards)
 
     def __getitem__(self, position: int) -> Record:
-        path = self._paths[position]
-        with path.open("rb") as file:
-            payload = tfrecord.read_record(file, path, int(self.index["offset"][position]))
+        path = self._path(position)
+        with open(path, "rb") as file:  # noqa: PTH123 - making a Path costs as much as the read.
+            payload = tfrecord.read_record(file, path, self._offset(position))
         return Record(self._name, payload, self._widths)
 
     def read(self, positions: Iterable[int]) -> Iterator[Record]:
-        return self._map(self.__getitem__, positions)
+        return map(self.__getitem__, positions)
+
+    def _path(self, position: int) -> str:
+        return f"{self._folder}/{self._shards[position]}"
+
+    def _offset(self, position: int) -> int:
+        return int(self.index["offset"][position])
+
+
+class BucketTable(Table):
+    """Hides a bucket's latency: one request a record, for just its bytes, and many at once."""
+
+    def __init__(self, records: Records, name: str, splits: Sequence[str]) -> None:
+        super().__init__(records, name, splits)
+        self._bucket = open_bucket(records.folder)
+        # A record ends where the next starts. After a shard's last, that is 0, meaning the end.
+        self._ends = np.roll(self.index["offset"], -1)
+
+    def __getitem__(self, position: int) -> Record:
+        return self._receive(*self._request(position))
+
+    def read(self, positions: Iterable[int]) -> Iterator[Record]:
+        """The requests start with the call, so that reads of two tables can overlap."""
+        requests = map(self._request, positions)
+        pending = collections.deque(itertools.islice(requests, BUCKET_REQUESTS))
+
+        def records() -> Iterator[Record]:
+            while pending:
+                yield self._receive(*pending.popleft())
+                pending.extend(itertools.islice(requests, 1))
+
+        return records()
+
+    def _request(self, position: int) -> tuple[int, Any]:
+        span = slice(self._offset(position), int(self._ends[position]) or None)
+        return position, self._bucket.read(self._shards[position], byte_range=span)
+
+    def _receive(self, position: int, request: Any) -> Record:
+        path, offset = self._path(position), self._offset(position)
+        try:
+            reply = request.result()
+        except ValueError as error:
+            raise InputError(
+                f"{path}: cannot read the record at byte {offset}: {reason(error)}"
+            ) from error
+        if reply.state == "missing":
+            raise InputError(f"{path} is missing.")
+        payload = tfrecord.next_record(io.BytesIO(reply.value), path, offset)
+        return Record(self._name, payload, self._widths)

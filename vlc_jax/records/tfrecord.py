@@ -29,6 +29,11 @@ def frame(payloads: Iterable[bytes]) -> bytes:
 def read_record(file: IO[bytes], name: object, offset: int) -> bytes:
     """Reads the record that starts at `offset`; `name` is the file's, for the error."""
     file.seek(offset)
+    return next_record(file, name, offset)
+
+
+def next_record(file: IO[bytes], name: object, offset: int) -> bytes:
+    """Reads on from where the stream is, which is `offset` in the file `name`."""
     header = file.read(HEADER.size)
     if len(header) == HEADER.size:
         length, length_checksum = HEADER.unpack(header)

@@ -1,19 +1,17 @@
 """What `train` checks before it touches a run's folder."""
 
-import contextlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-import filelock
 import msgspec
 from etils import epath
 
-from vlc_jax.config import Config, differences
+from vlc_jax.config import Config, differences, settings
 from vlc_jax.config.settings import PREPARING
 from vlc_jax.errors import InputError, some_of
-from vlc_jax.files import is_remote
+from vlc_jax.files import exists
 from vlc_jax.records.reader import Records
-from vlc_jax.run import Run, RunManifest
+from vlc_jax.run import MANIFEST, Run, RunManifest, check_empty
 
 log = logging.getLogger(__name__)
 # These change how a run is carried out, not what it computes.
@@ -68,7 +66,35 @@ def evaluated_split(config: Config, records: Records) -> str | None:
     return train.eval_split
 
 
-def check_same_recipe(run: Run, manifest: RunManifest) -> None:
+def batch_parts(train: settings.Train, devices: int) -> int:
+    """How many ways each batch is split. Parts that come out uneven are padded."""
+    parts = devices * train.accumulation
+    if train.batch_size < parts:
+        raise InputError(
+            f"train.batch_size={train.batch_size} cannot be split over {devices} devices and "
+            f"{train.accumulation} passes (train.accumulation): it must be at least {parts}."
+        )
+    return parts
+
+
+def check_folder(folder: epath.Path, manifest: RunManifest) -> None:
+    """Refuses a folder that holds anything but this very run."""
+    if exists(folder / MANIFEST):
+        _check_same_recipe(Run(folder), manifest)
+    else:
+        check_empty(folder)
+
+
+def check_shared(folder: epath.Path, manifest: RunManifest) -> None:
+    """Each host must find the run that the leader made, and have been told to train the same."""
+    if not exists(folder / MANIFEST):
+        raise InputError(
+            f"{folder} is not shared by all hosts. Put it in a bucket or on a shared file system."
+        )
+    _check_same_recipe(Run(folder), manifest)
+
+
+def _check_same_recipe(run: Run, manifest: RunManifest) -> None:
     changes = differences(run.manifest.config, manifest.config)
     faults = [change for key, change in changes.items() if key not in FREE_ON_RESUME]
     if run.manifest.records != manifest.records:
@@ -78,18 +104,5 @@ def check_same_recipe(run: Run, manifest: RunManifest) -> None:
         faults.append(f"--init differs (it started from {first})")
     if faults:
         raise InputError(
-            f"{run.folder} holds another run: {'; '.join(faults)}. Choose a new folder for this one."
+            f"{run.folder} holds another run: {'; '.join(faults)}. Choose a new folder."
         )
-
-
-@contextlib.contextmanager
-def sole_trainer(folder: epath.Path, is_leader: bool) -> Iterator[None]:
-    if not is_leader or is_remote(folder):
-        yield
-        return
-    try:
-        held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise InputError(f"Another trainer is writing to {folder}.") from error
-    with held:
-        yield

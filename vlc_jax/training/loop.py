@@ -16,8 +16,8 @@ import numpy as np
 from vlc_jax.config import settings
 from vlc_jax.data.batch import Batch, Feed
 from vlc_jax.data.prefetch import prefetch
-from vlc_jax.errors import InputError
 from vlc_jax.models.base import Weights
+from vlc_jax.training import hosts
 from vlc_jax.training.checkpoints import Checkpoints, Progress
 from vlc_jax.training.inference import Predictor
 from vlc_jax.training.metrics import Metrics
@@ -26,6 +26,8 @@ from vlc_jax.vqa.scoring import score
 
 log = logging.getLogger(__name__)
 Figures = dict[str, jax.Array]
+# Enough for the reads of several batches to share one wait for a bucket.
+BATCHES_AHEAD = 4
 
 
 @dataclasses.dataclass
@@ -36,6 +38,12 @@ class Window:
     started: float = dataclasses.field(default_factory=time.perf_counter)
     waited: float = 0.0
 
+    @contextlib.contextmanager
+    def waiting(self) -> Iterator[None]:
+        since = time.perf_counter()
+        yield
+        self.waited += time.perf_counter() - since
+
 
 @dataclasses.dataclass
 class Loop:
@@ -45,48 +53,54 @@ class Loop:
     schedule: np.ndarray
     predictor: Predictor | None
     checkpoints: Checkpoints
+    metrics: Metrics
     progress: Progress
+    # With early stopping, the weights of the best epoch so far.
     best: Weights | None
 
     def run(self, state: State) -> Progress:
-        devices, steps, progress = self.stepper.devices, len(self.schedule), self.progress
-        if progress.finished:
-            return progress
-        metrics = Metrics(self.checkpoints.run, progress.step, steps, devices.is_leader)
-        flags = [devices.shard(np.full(jax.local_device_count(), on)) for on in (False, True)]
-        batches = prefetch(self._load, range(progress.step, steps))
-        window, previous = Window(), None
-        with _stop_on_signals() as told_to_stop, contextlib.closing(batches):
-            while not progress.finished:
-                waiting_since = time.perf_counter()
-                batch = next(batches)
-                window.waited += time.perf_counter() - waiting_since
-                flag = flags[told_to_stop.is_set()]
-                state, figures = self.stepper.update(state, batch, self.feed.resident, flag)
-                window.figures.append(figures)
-                progress.step += 1
-                # Waiting for the update before this one leaves the devices something to do.
-                stop, previous = previous is not None and bool(previous["stop"]), figures
+        batches = prefetch(self._load, range(self.progress.step, len(self.schedule)), BATCHES_AHEAD)
+        # In this order, a signal cannot cut the last save short.
+        with (
+            _stop_on_signals() as told_to_stop,
+            contextlib.closing(self.checkpoints),
+            contextlib.closing(batches),
+        ):
+            self._update_until_stopped(state, batches, told_to_stop)
+        return self.progress
 
-                ends_epoch = progress.step % (steps // self.train.epochs) == 0
-                saves = stop or ends_epoch or progress.step % self.train.checkpoint_every == 0
-                if saves or progress.step % self.train.log_every == 0:
-                    line = self._summarise(window)
-                    if ends_epoch:
-                        line |= self._end_epoch(state.weights)
-                    metrics.add(line)
-                    if saves:
-                        metrics.write()
-                        self.checkpoints.save(
-                            progress,
-                            weights=state.weights,
-                            optimizer=state.optimizer,
-                            best=self.best,
-                        )
-                    window = Window()
-                if stop:
-                    break
-        return progress
+    def _update_until_stopped(
+        self, state: State, batches: Iterator[Batch], told_to_stop: threading.Event
+    ) -> None:
+        devices, progress = self.stepper.devices, self.progress
+        flags = [devices.shard(np.full(jax.local_device_count(), on)) for on in (False, True)]
+        window, previous, stop = Window(), None, False
+        while not (progress.finished or stop):
+            with window.waiting():
+                batch = next(batches)
+            flag = flags[told_to_stop.is_set()]
+            state, figures = self.stepper.update(state, batch, self.feed.resident, flag)
+            window.figures.append(figures)
+            progress.step += 1
+            # Waiting for the update before this one leaves the devices something to do.
+            stop, previous = previous is not None and bool(previous["stop"]), figures
+
+            ends_epoch = progress.step % (len(self.schedule) // self.train.epochs) == 0
+            saves = stop or ends_epoch or progress.step % self.train.checkpoint_every == 0
+            if saves or progress.step % self.train.log_every == 0:
+                line = self._summarise(window)
+                self.metrics.add(line | self._end_epoch(state.weights) if ends_epoch else line)
+                if saves:
+                    self._save(state)
+                window = Window()
+
+    def _save(self, state: State) -> None:
+        # First, so that a checkpoint is never ahead of the metrics, nor saved without the lock.
+        hosts.from_leader(self.metrics.write)
+        optimizer = None if self.progress.finished else state.optimizer
+        self.checkpoints.save(
+            self.progress, weights=state.weights, optimizer=optimizer, best=self.best
+        )
 
     def _load(self, step: int) -> Batch:
         return self.stepper.devices.shard(self.feed.batch(step, self.stepper.devices.share))
@@ -98,10 +112,11 @@ class Loop:
         finite = np.isfinite(figures["loss"] + figures["gradient_norm"])
         if not finite.all():
             first_bad = step - count + finite.argmin() + 1
-            raise InputError(
+            hosts.from_leader(self.metrics.write)
+            raise hosts.SharedError(
                 f"The loss or its gradient is not finite at step {first_bad}. "
                 f"{self.checkpoints.run} keeps its last good checkpoint, if it had one. "
-                "A lower train.learning_rate may help."
+                "A lower train.learning_rate may help, in a new folder."
             )
         del figures["stop"]
         return {

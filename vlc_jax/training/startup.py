@@ -1,10 +1,20 @@
 """Process-wide JAX settings, applied once before any computation."""
 
+import logging
 import os
 
 import jax
 
 from vlc_jax.cache import cache_folder
+from vlc_jax.errors import InputError
+from vlc_jax.training import hosts
+
+# A host that is silent for this long is taken for dead, and the others exit.
+HEARTBEAT_SECONDS = 30
+HOW_TO_JOIN = (
+    "--distributed needs a TPU VM, SLURM, or all of JAX_COORDINATOR_ADDRESS (host:port of "
+    "process 0), JAX_NUM_PROCESSES and JAX_PROCESS_ID"
+)
 
 
 def start_jax(distributed: bool = False) -> None:
@@ -12,16 +22,23 @@ def start_jax(distributed: bool = False) -> None:
     if not jax.config.jax_compilation_cache_dir:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-    if not distributed:
-        return
+    if distributed and not jax.distributed.is_initialized():
+        _join_hosts()
+    if distributed and not hosts.is_leader():
+        logging.getLogger("vlc_jax").setLevel(logging.ERROR)
+
+
+def _join_hosts() -> None:
     # The trainer handles SIGTERM itself, in the same way for one host as for several.
     jax.config.update("jax_enable_preemption_service", False)
-    if "JAX_PROCESS_ID" in os.environ:
+    count, number = os.environ.get("JAX_NUM_PROCESSES"), os.environ.get("JAX_PROCESS_ID")
+    try:
         jax.distributed.initialize(
-            coordinator_bind_address=os.environ.get("JAX_COORDINATOR_BIND_ADDRESS"),
-            num_processes=int(os.environ["JAX_NUM_PROCESSES"]),
-            process_id=int(os.environ["JAX_PROCESS_ID"]),
-            cluster_detection_method="deactivate",
+            num_processes=int(count) if count else None,
+            process_id=int(number) if number else None,
+            # TPU VMs and SLURM describe the job themselves.
+            cluster_detection_method="deactivate" if count or number else None,
+            heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
         )
-    else:
-        jax.distributed.initialize()  # TPU VMs and SLURM describe the job themselves.
+    except (ValueError, IndexError) as error:  # The second is an address without a port.
+        raise InputError(f"{HOW_TO_JOIN}: {error}") from error
