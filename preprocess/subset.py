@@ -48,7 +48,8 @@ def mark_subset(
     name = context.config.knowledge.parser
     try:
         recognizer = spacy.load(name, enable=["ner"])
-    except (OSError, ValueError):  # Configs that generate nothing need spaCy for this alone.
+        recognizer.get_pipe("ner")
+    except (OSError, KeyError):  # Configs that generate nothing need spaCy for this alone.
         log.warning("No commonsense subset: knowledge.parser (%s) finds no entities.", name)
         return splits
     entities = context.stage(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vlc_jax.cache import cache_folder
-from vlc_jax.cli.printing import print_reply, print_scores
+from vlc_jax.cli.printing import print_comparisons, print_reply, print_scores
 from vlc_jax.config import load_config
 from vlc_jax.errors import InputError
 from vlc_jax.files import is_remote, json_lines, write_whole
@@ -86,9 +86,40 @@ def ask(arguments: Namespace) -> None:
     from vlc_jax.ask import Answerer
 
     logging.getLogger("preprocess").setLevel(logging.WARNING)
-    print_reply(
-        Answerer(arguments.run, arguments.set)(arguments.image, arguments.question), arguments.json
-    )
+    reply = Answerer(arguments.run, arguments.set)(arguments.image, arguments.question)
+    print_reply(reply, arguments.json)
+    if arguments.html:
+        from vlc_jax.report import write_reply
+
+        write_reply(reply, arguments.image, arguments.html)
+
+
+def report(arguments: Namespace) -> None:
+    """Write one page with the runs' curves, scores and examples."""
+    from vlc_jax.report import write_report
+    from vlc_jax.training.startup import start_jax
+
+    start_jax()
+    options = ("split", "records", "data", "errors", "seed")
+    chosen = {name: getattr(arguments, name) for name in options}
+    print_comparisons(write_report(arguments.runs, arguments.out, **chosen))
+
+
+def ablations(arguments: Namespace) -> int:
+    """Train the supplement's variants over several seeds, and compare them."""
+    from vlc_jax.ablations import run_ablations
+    from vlc_jax.run import Run
+
+    if is_remote(arguments.out):
+        raise InputError("The ablations prepare records, so --out must be a local folder.")
+    config = load_config(arguments.config, arguments.profile, arguments.set)
+    init = Run(arguments.init) if arguments.init else None
+    out, seeds, only = Path(arguments.out), arguments.seeds, arguments.only
+    comparisons = run_ablations(config, arguments.data, out, init, seeds, only)
+    if comparisons is None:
+        return STOPPED
+    print_comparisons(comparisons)
+    return 0
 
 
 def inspect(arguments: Namespace) -> None:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from vlc_jax.allocator import keep_freed_memory
 from vlc_jax.cli import commands
 from vlc_jax.config import shipped_names
@@ -21,12 +23,15 @@ PREPROCESS_MODULES = {
     "sentence_transformers",
     "spacy",
     "timm",
+    "word2number",
 }
 
 # Records and runs stay strings, since they may be gs:// addresses.
+# A "?" marks the optional form of an argument that other commands require.
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "config": {"help": f"a YAML file, or one of: {', '.join(shipped_names())}"},
     "run": {"help": "a run's folder"},
+    "runs": {"nargs": "+", "metavar": "RUN", "help": "the others are compared with the first"},
     "records": {"help": "a folder made by `prepare`"},
     "image": {"type": Path},
     "question": {},
@@ -40,6 +45,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     },
     "--data": {"type": Path, "required": True, "metavar": "DIR", "help": "the data folder"},
     "--records": {"required": True, "help": "a folder made by `prepare`"},
+    "--data?": {"type": Path, "metavar": "DIR", "help": "the data folder, if it has moved"},
+    "--records?": {"help": "the records to answer; default: those that each run trained on"},
     "--out": {"required": True, "help": "where the result goes"},
     "--init": {"metavar": "RUN", "help": "start from this run rather than from BERT"},
     "--split": {"default": "val", "help": "default: val"},
@@ -51,6 +58,16 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
         "type": Path,
         "metavar": "FILE",
         "help": "its answers: one a line, or a JSON list",
+    },
+    "--html": {"metavar": "FILE", "help": "also write the answer as a page"},
+    "--errors": {"metavar": "FILE", "help": "also write 50 of the first run's errors, as CSV"},
+    "--seed": {"type": int, "default": 0, "help": "draws the sample of errors; default: 0"},
+    "--seeds": {"type": int, "default": 3, "metavar": "N", "help": "runs a variant; default: 3"},
+    "--only": {
+        "nargs": "+",
+        "default": [],
+        "metavar": "NAME",
+        "help": "compare only these with the full model, such as no-commonsense",
     },
     "--json": {"action": "store_true", "help": "print one JSON object"},
     "--profile": {"help": "`light` swaps in small models and a short schedule"},
@@ -73,7 +90,9 @@ COMMANDS: dict[str, tuple[Callable[[argparse.Namespace], int | None], str]] = {
     "evaluate": (commands.evaluate, "run --records --split --json --set --distributed"),
     "predict": (commands.predict, "run --records --split --out --details --set --distributed"),
     "score": (commands.score, "dataset predictions --data --split --json"),
-    "ask": (commands.ask, "run image question --json --set"),
+    "ask": (commands.ask, "run image question --html --json --set"),
+    "report": (commands.report, "runs --out --errors --seed --split --records? --data?"),
+    "ablations": (commands.ablations, "config --data --out --init --seeds --only --profile --set"),
     "inspect": (commands.inspect, "records"),
     "import": (commands.import_checkpoint, "checkpoint --answers --out --set"),
     "export": (commands.export_checkpoint, "run --out"),
@@ -88,7 +107,7 @@ def build_parser() -> argparse.ArgumentParser:
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
         subparser.set_defaults(command=command)
         for argument in arguments.split():
-            subparser.add_argument(argument, **ARGUMENTS[argument])
+            subparser.add_argument(argument.removesuffix("?"), **ARGUMENTS[argument])
     return parser
 
 
@@ -114,10 +133,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1
 
 
+class _Messages(logging.Handler):
+    """Writes to the standard error of the moment, above any progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record), file=sys.stderr)
+
+
 def _show_our_messages() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
     for package in ("vlc_jax", "preprocess"):
         logger = logging.getLogger(package)
-        logger.handlers, logger.propagate = [logging.StreamHandler()], False
+        logger.handlers, logger.propagate = [_Messages()], False
         logger.setLevel(logging.INFO)

@@ -1,7 +1,11 @@
 """Results as text for the terminal, or as one JSON object."""
 
 import json
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vlc_jax.report.comparison import Comparison
 
 SHADES = " ░▒▓█"
 
@@ -25,6 +29,17 @@ def _print_figure(label: str, value: float) -> None:
         print(f"{label:<46}{'yes' if value else 'no':>8}")
     else:
         print(f"{label:<46}{value:8{',' if isinstance(value, int) else '.2f'}}")
+
+
+def print_comparisons(comparisons: Sequence["Comparison"]) -> None:
+    rows = [
+        ("", "seeds", "accuracy", "difference [95%]", "published, A-OKVQA"),
+        *((c.name, c.seeds, c.accuracy, c.difference, c.published) for c in comparisons),
+    ]
+    columns = [[str(cell or "") for cell in column] for column in zip(*rows, strict=True)]
+    padded = [[c.ljust(max(map(len, one))) for c in one] for one in columns if any(one[1:])]
+    for row in zip(*padded, strict=True):
+        print("   ".join(row).rstrip())
 
 
 def print_reply(reply: dict[str, Any], as_json: bool = False) -> None:

@@ -1,0 +1,66 @@
+import pytest
+
+from baselines.synthetic import synthetic_contents
+from preprocess.datasets.scenes import write_knowledge_scenes
+from tests.tiny import WIDTHS
+from vlc_jax import ablations
+from vlc_jax.config import load_config
+from vlc_jax.records.writer import write_records
+from vlc_jax.run import Run
+
+
+def test_ablations_share_records_free_the_disk_and_resume(tiny_config, tmp_path, cli, monkeypatch):
+    def prepare(config, data, out, cache):
+        splits = {"train": 16, "val": 8}
+        write_records(out, synthetic_contents(config, splits, widths=WIDTHS, answers=6, regions=2))
+
+    monkeypatch.setattr(ablations, "prepare", prepare)
+    write_knowledge_scenes(tmp_path / "data", train=2, val=2)
+    out = tmp_path / "out"
+    command = ["ablations", tiny_config, "--data", tmp_path / "data", "--out", out, "--seeds", 1]
+    command += ["--set", "model.layers=1", "--set", "train.epochs=1", "--set", "seed=3"]
+    command += ["--only", "no-commonsense", "tags-0"]
+
+    table = cli(*command)
+    names = [line.split()[0] for line in table.splitlines()[1:]]
+    assert names == ["full", "no-commonsense", "tags-0"]
+    assert table.endswith("44.42\n")
+    configs = [Run(out / name / "seed-3").config for name in names]
+    assert [(c.model.inferences, c.knowledge.tags) for c in configs] == [(5, 2), (0, 2), (5, 0)]
+    assert sorted(path.parent.name for path in out.glob("*/records")) == ["full", "tags-0"]
+    assert list(out.glob("*/*/checkpoints/*/weights")) == [
+        out / "full/seed-3/checkpoints/1/weights"
+    ]
+
+    logs = {path: path.read_bytes() for path in out.rglob("metrics.jsonl")}
+    assert cli(*command) == table
+    assert logs == {path: path.read_bytes() for path in logs}
+    assert "holds another run" in cli(*command, "--set", "train.epochs=2", fails=True)
+
+
+@pytest.mark.parametrize(
+    ("config", "left_out"),
+    [
+        ("aokvqa", {"inferences-5", "tags-2"}),
+        ("aokvqa-authors", {"inferences-5", "tags-0", "tags-2", "tags-all", "untuned-selector"}),
+    ],
+)
+def test_variants_that_would_change_nothing_are_left_out(config, left_out):
+    assert (
+        ablations.ABLATIONS.keys() - ablations.choose_variants(load_config(config), []) == left_out
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["binary-joint"], "need a VLC-BERT config"),
+        (["okvqa", "--only", "tags"], "tags-all"),
+        (["okvqa", "--seeds", "0"], "at least 1"),
+        (["okvqa"], "vlc-jax download okvqa"),
+    ],
+)
+def test_bad_requests_are_refused_before_any_work(arguments, message, tmp_path, cli):
+    out = tmp_path / "out"
+    assert message in cli("ablations", *arguments, "--data", tmp_path, "--out", out, fails=True)
+    assert not out.exists()

@@ -1,0 +1,109 @@
+"""The supplement's comparisons: each variant over several seeds, and one report."""
+
+import gc
+import logging
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+
+from preprocess.prepare import prepare
+from vlc_jax.cache import cache_folder
+from vlc_jax.config import Config, override, settings
+from vlc_jax.errors import InputError
+from vlc_jax.records.contents import preparing_settings
+from vlc_jax.records.reader import Records
+from vlc_jax.records.schema import SELECTOR
+from vlc_jax.report import write_report
+from vlc_jax.report.comparison import Comparison
+from vlc_jax.report.outcome import outcome_of
+from vlc_jax.run import Run
+from vlc_jax.training.startup import start_jax
+from vlc_jax.training.trainer import train
+from vlc_jax.vqa.datasets import open_dataset
+
+log = logging.getLogger(__name__)
+
+
+class Ablation(NamedTuple):
+    setting: str
+    # On A-OKVQA's validation split: section 2.3.
+    published: float | None = None
+
+
+FULL, FULL_PUBLISHED = "full", 44.95
+SPLIT = "val"
+ABLATIONS = {
+    "no-commonsense": Ablation("model.inferences=0"),
+    "inferences-5": Ablation("model.inferences=5", FULL_PUBLISHED),
+    "inferences-10": Ablation("model.inferences=10", 44.57),
+    "inferences-15": Ablation("model.inferences=15", 43.93),
+    "tags-0": Ablation("knowledge.tags=0", 44.42),
+    "tags-2": Ablation("knowledge.tags=2", FULL_PUBLISHED),
+    "tags-all": Ablation("knowledge.tags=all", 44.62),
+    "no-supervision": Ablation("model.supervised_questions=0", 44.89),
+    "untuned-selector": Ablation("knowledge.selector_epochs=0"),
+}
+
+
+def run_ablations(
+    config: Config, data: Path, out: Path, init: Run | None, seeds: int, only: Sequence[str] = ()
+) -> list[Comparison] | None:
+    """Goes on from what `out` holds. Returns None if training was told to stop."""
+    if seeds < 1:
+        raise InputError(f"--seeds must be at least 1, not {seeds}.")
+    variants = choose_variants(config, only)
+    if not open_dataset(config.dataset, data).questions(SPLIT)[0].answers:
+        raise InputError(f"The {SPLIT} split in {data} has no answers to compare the variants on.")
+
+    # All preparing comes first, because JAX keeps most of a GPU's memory once it starts.
+    alike = {n for n in variants if preparing_settings(variants[n]) == preparing_settings(config)}
+    records = {name: out / (FULL if name in alike else name) / "records" for name in variants}
+    for name in variants:
+        if name == FULL or name not in alike:
+            prepare(variants[name], data, records[name], cache_folder())
+
+    start_jax()
+    runs = []
+    for seed in range(config.seed, config.seed + seeds):
+        for name, variant in variants.items():
+            runs.append(folder := out / name / f"seed-{seed}")
+            log.info("Run %d of %d: %s", len(runs), seeds * len(variants), folder)
+            seeded = override(variant, [f"seed={seed}"])
+            if not train(seeded, Records(records[name]), folder, init).finished:
+                return None
+            outcome_of(Run(folder), SPLIT, keep=True)
+            _free_space(folder, keep_model=len(runs) == 1)
+    published = {name: one.published for name, one in ABLATIONS.items() if one.published}
+    return write_report(runs, out / "report.html", published={FULL: FULL_PUBLISHED, **published})
+
+
+def choose_variants(config: Config, only: Sequence[str]) -> dict[str, Config]:
+    """The config itself first, then each ablation that makes a difference to it."""
+    if not isinstance(config.model, settings.VLCBert) or not config.model.inferences:
+        raise InputError("The ablations need a VLC-BERT config with inferences, such as aokvqa.")
+    if unknown := [name for name in only if name not in (FULL, *ABLATIONS)]:
+        raise InputError(f"No ablation is named '{unknown[0]}'. There are: {', '.join(ABLATIONS)}.")
+    variants = {FULL: config}
+    for name, (setting, _) in ABLATIONS.items():
+        if only and name not in only:
+            continue
+        if setting.startswith("knowledge.") and config.knowledge.source != "generated":
+            log.info("Leaving out %s: the inferences are imported, not generated.", name)
+        elif (variant := override(config, [setting])) != config:
+            variants[name] = variant
+    return variants
+
+
+def _free_space(run: Path, keep_model: bool) -> None:
+    """A full-size checkpoint takes 1.4 GB. Its progress stays, so the run counts as done."""
+    unwanted = list(run.glob("checkpoints/*/optimizer"))
+    if not keep_model:
+        unwanted += [*run.glob("checkpoints/*/weights"), *run.glob("checkpoints/*/best")]
+        unwanted += run.glob(SELECTOR)
+    for folder in unwanted:
+        shutil.rmtree(folder)
+    jax.clear_caches()
+    gc.collect()
