@@ -60,8 +60,10 @@ def open_bucket(folder: epath.Path) -> "tensorstore.KvStore":
     return tensorstore.KvStore.open(f"{folder}/", context=context).result()
 
 
-def reason(error: Exception) -> str:
-    """An error's first line, less the dump of its own state that TensorStore appends."""
+def reason(error: BaseException) -> str:
+    """The first line of an error's root cause, less the state that TensorStore appends."""
+    if error.__cause__:
+        return reason(error.__cause__)
     return re.split(r"\n| \[[a-z_ ]+='", str(error))[0] or type(error).__name__
 
 

@@ -95,7 +95,7 @@ def check_shared(folder: epath.Path, manifest: RunManifest) -> None:
 
 
 def _check_same_recipe(run: Run, manifest: RunManifest) -> None:
-    changes = differences(run.manifest.config, manifest.config)
+    changes = differences(manifest.config, run.manifest.config)
     faults = [change for key, change in changes.items() if key not in FREE_ON_RESUME]
     if run.manifest.records != manifest.records:
         faults.append("the records are different")

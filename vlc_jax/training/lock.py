@@ -101,17 +101,14 @@ class Lease:
             if found.value and found.stamp.generation != first:
                 raise self._taken(found)
         self._replace(found, self._name)
-        self.confirm()
 
     def confirm(self) -> None:
         with self._renewing:
-            # A bucket takes about one write a second to the same object.
-            is_due = time.monotonic() - self._renewed_at > RENEWAL_SECONDS / 2
-            if is_due and (found := self._read()).value == self._name:
-                self._replace(found, self._name)
-            # Reading back also settles a write whose reply was lost.
             if (found := self._read()).value != self._name:
                 raise self._taken(found)
+            # A bucket takes about one write a second to the same object.
+            if time.monotonic() - self._renewed_at > RENEWAL_SECONDS / 2:
+                self._replace(found, self._name)
 
     def release(self) -> None:
         if (found := self._read()).value == self._name:
@@ -122,6 +119,9 @@ class Lease:
 
     def _replace(self, found: Any, content: bytes | None) -> None:
         self._wait_for(self._bucket.write(LOCK, content, if_equal=found.stamp.generation))
+        # The reply cannot tell a race that was lost from a write that was sent twice.
+        if content and (now := self._read()).value != content:
+            raise self._taken(now)
         self._renewed_at = time.monotonic()
 
     def _wait_for(self, request: Any) -> Any:

@@ -1,7 +1,11 @@
 """Process-wide JAX settings, applied once before any computation."""
 
+import functools
 import logging
 import os
+import sys
+import traceback
+from typing import Any
 
 import jax
 
@@ -19,13 +23,17 @@ HOW_TO_JOIN = (
 
 def start_jax(distributed: bool = False) -> None:
     """With `distributed`, joins the job's other hosts. Without it, nothing is looked up."""
-    if not jax.config.jax_compilation_cache_dir:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    _quieten_orbax()
     if distributed and not jax.distributed.is_initialized():
         _join_hosts()
-    if distributed and not hosts.is_leader():
-        logging.getLogger("vlc_jax").setLevel(logging.ERROR)
+    if distributed and jax.process_count() > 1:
+        if not hosts.is_leader():
+            logging.getLogger("vlc_jax").setLevel(logging.ERROR)
+    # Only the leader would fill a cache. On a CPU, the program that it loads from there
+    # deadlocks with the one that another host compiles.
+    elif not jax.config.jax_compilation_cache_dir:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
 def _join_hosts() -> None:
@@ -42,3 +50,18 @@ def _join_hosts() -> None:
         )
     except (ValueError, IndexError) as error:  # The second is an address without a port.
         raise InputError(f"{HOW_TO_JOIN}: {error}") from error
+
+
+@functools.cache
+def _quieten_orbax() -> None:
+    """Orbax raises a failed save or restore once, but first prints it for every array."""
+    logging.getLogger("absl").addFilter(lambda record: not record.exc_info)
+    logging.getLogger("asyncio").addFilter(lambda record: "orbax" not in record.getMessage())
+    report = sys.unraisablehook
+
+    def report_unless_abandoned(event: Any) -> None:
+        origin = "".join(traceback.format_tb(event.exc_traceback))
+        if "orbax" not in origin and str(event.exc_value) != "Event loop is closed":
+            report(event)
+
+    sys.unraisablehook = report_unless_abandoned
