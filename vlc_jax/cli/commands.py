@@ -1,7 +1,10 @@
 """The commands. Each imports what it needs, so that the quick ones start quickly."""
 
+import contextlib
+import gc
 import logging
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -58,16 +61,16 @@ def train(arguments: Namespace) -> int:
 
 def evaluate(arguments: Namespace) -> None:
     """Score a run on a split."""
-    evaluation = _evaluation(arguments)
-    scores = evaluation.scores()
+    with _evaluation(arguments) as evaluation:
+        scores = evaluation.scores()
     if evaluation.devices.is_leader:
         print_scores(scores, arguments.json)
 
 
 def predict(arguments: Namespace) -> None:
     """Write a run's answers in the data set's official format."""
-    evaluation = _evaluation(arguments)
-    predictions = evaluation.predictions()
+    with _evaluation(arguments) as evaluation:
+        predictions = evaluation.predictions()
     if evaluation.devices.is_leader:
         if arguments.details:
             write_whole(arguments.details, json_lines(evaluation.details()))
@@ -83,10 +86,11 @@ def score(arguments: Namespace) -> None:
 
 def ask(arguments: Namespace) -> None:
     """Answer a question about an image, and show what the model attended to."""
-    from vlc_jax.ask import Answerer
-
     logging.getLogger("preprocess").setLevel(logging.WARNING)
-    reply = Answerer(arguments.run, arguments.set)(arguments.image, arguments.question)
+    with _without_garbage_collection():
+        from vlc_jax.ask import Answerer
+
+        reply = Answerer(arguments.run, arguments.set)(arguments.image, arguments.question)
     print_reply(reply, arguments.json)
     if arguments.html:
         from vlc_jax.report import write_reply
@@ -156,14 +160,28 @@ def demo(arguments: Namespace) -> int:
     return 0 if run_demo(Path(arguments.out), arguments.binary, arguments.set) else STOPPED
 
 
-def _evaluation(arguments: Namespace) -> "Evaluation":
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Loading makes lasting objects. Searching them, then and at exit, would take seconds."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@contextlib.contextmanager
+def _evaluation(arguments: Namespace) -> Iterator["Evaluation"]:
     from vlc_jax.records.reader import Records
     from vlc_jax.run import Run
 
     run, records = Run(arguments.run, arguments.set), Records(arguments.records)
 
+    from vlc_jax.training import hosts
     from vlc_jax.training.evaluation import Evaluation
     from vlc_jax.training.startup import start_jax
 
     start_jax(arguments.distributed)
-    return Evaluation(run, records, arguments.split)
+    with hosts.leaving_on_error():
+        yield Evaluation(run, records, arguments.split)

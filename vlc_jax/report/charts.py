@@ -1,7 +1,8 @@
 """Learning curves, as coordinates for the template's SVG."""
 
+import bisect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,11 @@ MOST_POINTS = 200
 
 class Axis(NamedTuple):
     ticks: list[float]
+    scale: Callable[[float], float] = float
 
     def share(self, value: float) -> float:
-        return (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
+        low, at, high = map(self.scale, (self.ticks[0], value, self.ticks[-1]))
+        return (at - low) / (high - low)
 
 
 class Chart(NamedTuple):
@@ -39,8 +42,10 @@ def learning_curves(variants: Sequence[Variant]) -> list[Chart]:
         ]
         if lines:
             epochs, values = np.concatenate([points for _, points in lines]).T
-            x, y = _axis(0, epochs.max()), _axis(values.min(), values.max())
-            charts.append(Chart(title, x, y, lines))
+            low, high = values.min(), values.max()
+            # The first few losses would flatten all the later ones.
+            y_axis = _log_axis if key == "loss" and high > 5 * low > 0 else _axis
+            charts.append(Chart(title, _axis(0, epochs.max()), y_axis(low, high), lines))
     return charts
 
 
@@ -55,3 +60,11 @@ def _axis(low: float, high: float) -> Axis:
     unit = 10.0 ** math.floor(math.log10((high - low) / 5))
     step = next(unit * size for size in (1, 2, 5, 10) if unit * size >= (high - low) / 5)
     return Axis([step * at for at in range(math.floor(low / step), math.ceil(high / step) + 1)])
+
+
+def _log_axis(low: float, high: float) -> Axis:
+    decades = range(math.floor(math.log10(low)), math.floor(math.log10(high)) + 2)
+    sizes = (1, 2, 5) if len(decades) < 5 else (1,)
+    ticks = [size * 10.0**decade for decade in decades for size in sizes]
+    first = max(0, bisect.bisect_right(ticks, low) - 1)
+    return Axis(ticks[first : bisect.bisect_left(ticks, high) + 1], math.log)

@@ -14,6 +14,7 @@ from vlc_jax.errors import InputError
 from vlc_jax.families.base import Family
 from vlc_jax.mesh import Devices
 from vlc_jax.models.base import Weights
+from vlc_jax.models.compiling import jit
 from vlc_jax.records.reader import Records
 from vlc_jax.training.step import look_up
 from vlc_jax.vqa.questions import QuestionId
@@ -37,7 +38,7 @@ class Forward:
     def __init__(self, family: Family, devices: Devices) -> None:
         self.family, self.devices = family, devices
         self._allowed = np.array([answer != UNKNOWN for answer in family.answers])
-        self.apply = jax.jit(self._apply, out_shardings=devices.replicated)
+        self.apply = jit(self._apply, out_shardings=devices.replicated)
 
     def _apply(self, weights: Weights, batch: Batch, resident: dict) -> tuple[jax.Array, Answers]:
         whole = jax.lax.with_sharding_constraint(weights, self.devices.replicated)
