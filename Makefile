@@ -21,13 +21,18 @@ export VLC_JAX_CACHE ?= $(WORK)/cache
 prepare = $(VLC) prepare $(1) --data "$(DATA)" --out "$(WORK)/$(1)/records" $(OPTIONS)
 train = $(VLC) train $(1) --records "$(WORK)/$(1)/records" --out "$(WORK)/$(1)/run" $(OPTIONS)
 evaluate = $(VLC) evaluate "$(WORK)/$(1)/run" --records "$(WORK)/$(1)/records"
+# Pretrains unless that is done, without the settings that only fine-tuning can take.
+pretrained = @test -e "$(WORK)/vqa/run/.finished" || $(MAKE) --no-print-directory pretrain-vqa \
+	SET='$(filter-out dataset=% knowledge.% text.embedder=% model.inferences=%,$(SET))'
 
 .PHONY: help install demo demo-binary pretrain-vqa finetune-okvqa finetune-aokvqa train-binary \
 	compare test test-slow
 .NOTPARALLEL:
 
 help:
-	@sed -n 's/^\([a-z -]*\):.*## \(.*\)/make \1\n    \2/p' Makefile
+	@sed -n 's/^\([a-z -]*\):.*## \(.*\)/make \1\n    \2/p' $(MAKEFILE_LIST)
+
+-include ablations.mk tpu.mk
 
 demo: install ## Train VLC-BERT on drawn scenes; needs no data set
 	$(VLC) demo --out "$(WORK)/demo" $(OPTIONS)
@@ -43,8 +48,7 @@ pretrain-vqa: install ## Pretrain VL-BERT on VQA v2; INIT=RUN starts from an imp
 
 finetune-okvqa finetune-aokvqa: finetune-%: install ## Fine-tune VLC-BERT from the pretraining run
 	$(call prepare,$*)
-	@test -e "$(WORK)/vqa/run/.finished" || $(MAKE) --no-print-directory pretrain-vqa \
-		SET='$(filter-out dataset=% knowledge.% text.embedder=% model.inferences=%,$(SET))'
+	$(pretrained)
 	$(call train,$*) --init "$(WORK)/vqa/run"
 	$(call evaluate,$*)
 

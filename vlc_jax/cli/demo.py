@@ -18,6 +18,7 @@ from vlc_jax.config import Config, load_config
 from vlc_jax.errors import InputError
 from vlc_jax.files import read_json
 from vlc_jax.records.reader import Records
+from vlc_jax.report import write_report
 from vlc_jax.run import Run
 from vlc_jax.training.evaluation import Evaluation
 from vlc_jax.training.startup import start_jax
@@ -52,6 +53,7 @@ def run_demo(out: Path, binary: bool, sets: Sequence[str]) -> bool:
             scores |= attention_on_objects(evaluation, data)
         print(f"\n{out / name} on held-out scenes")
         print_scores(scores)
+    write_report([out / name for name in reversed(configs)], out / "report.html")
     print(f"\nTry it:\n  {_ask_command(configs['run'], out, records)}")
     return True
 

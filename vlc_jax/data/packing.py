@@ -12,7 +12,7 @@ MOST_SHAPES = 4
 COMPILE_COST = 15
 # The row length at which attention costs as much as the rest of the model.
 ATTENTION_PARITY = 1800
-SAMPLED_STEPS = 64
+SAMPLED_STEPS = 32
 LONGER_BY_AT_MOST = 128
 
 
@@ -34,7 +34,7 @@ class Packing(NamedTuple):
 def pack(lengths: np.ndarray, multiple: int = 1, length_multiple: int = 8) -> Packing:
     """Packs `lengths[step, example]`, with 0 for padding, into a few shapes."""
     row_length = _cheapest_row_length(lengths, multiple, length_multiple)
-    placement = first_fit(lengths, row_length)
+    placement = fill_rows(lengths, row_length)
     rows = _round_to_few_sizes(_rows_needed(placement, multiple))
     return Packing(placement, row_length, int(placement.slot.max()) + 1, rows)
 
@@ -46,22 +46,39 @@ def one_a_row(lengths: np.ndarray, multiple: int = 1) -> Packing:
     return Packing(placement, int(lengths.max()), 1, _rows_needed(placement, multiple))
 
 
-def first_fit(lengths: np.ndarray, row_length: int) -> Placement:
-    """Puts each example, longest first, into the first row with room; all steps at once."""
-    steps = np.arange(len(lengths))
-    # At most one row ends up half empty.
-    most_rows = 2 * int(lengths.sum(axis=1).max()) // row_length + 1
-    used, held = np.zeros((2, len(lengths), most_rows), np.int16)
-    placement = Placement(*np.zeros((3, *lengths.shape), np.int16))
-    for example in np.argsort(-lengths, axis=1, kind="stable").T:
-        length = lengths[steps, example].astype(np.int16)
-        row = np.argmax(used <= row_length - length[:, None], axis=1)
-        placement.row[steps, example] = np.where(length > 0, row, -1)
-        placement.slot[steps, example] = np.where(length > 0, held[steps, row], 0)
-        placement.start[steps, example] = used[steps, row]
-        used[steps, row] += length
-        held[steps, row] += length > 0
-    return placement
+def fill_rows(lengths: np.ndarray, row_length: int) -> Placement:
+    """Fills one row after another, each as fully as the examples that are left allow."""
+    placed = np.zeros((*lengths.shape, 3), np.int16)
+    placed[..., 0] = -1
+    for step, sizes in enumerate(lengths.tolist()):
+        waiting = sorted((at for at, size in enumerate(sizes) if size), key=lambda at: -sizes[at])
+        row = 0
+        while waiting:
+            start = 0
+            for slot, at in enumerate(_fullest_row(waiting, sizes, row_length)):
+                placed[step, at] = row, slot, start
+                start += sizes[at]
+                waiting.remove(at)
+            row += 1
+    return Placement(*np.moveaxis(placed, -1, 0))
+
+
+def _fullest_row(waiting: list[int], sizes: list[int], row_length: int) -> list[int]:
+    """The longest example, and the subset of the others that best fills the rest of its row."""
+    longest, *others = waiting
+    room = row_length - sizes[longest]
+    # Bit n of sums[k] says that some of the first k others are n tokens long together.
+    sums, fitting = [1], (2 << room) - 1
+    for at in others:
+        if sums[-1] >> room:
+            break
+        sums.append((sums[-1] | sums[-1] << sizes[at]) & fitting)
+    chosen, left = [longest], sums[-1].bit_length() - 1
+    for k in reversed(range(len(sums) - 1)):
+        if not sums[k] >> left & 1:
+            chosen.append(others[k])
+            left -= sizes[others[k]]
+    return chosen
 
 
 def _rows_needed(placement: Placement, multiple: int) -> np.ndarray:
@@ -73,7 +90,7 @@ def _cheapest_row_length(lengths: np.ndarray, multiple: int, length_multiple: in
     sample = lengths[:: max(1, len(lengths) // SAMPLED_STEPS)]
 
     def cost(row_length: int) -> float:
-        rows = _rows_needed(first_fit(sample, row_length), multiple).mean()
+        rows = _rows_needed(fill_rows(sample, row_length), multiple).mean()
         return rows * row_length * (1 + row_length / ATTENTION_PARITY)
 
     shortest = -(-int(lengths.max()) // length_multiple) * length_multiple

@@ -11,7 +11,7 @@ from PIL import Image
 from vlc_jax.data.batch import Batch, Plan, Share
 from vlc_jax.errors import InputError, some_of
 from vlc_jax.models.binary import ANSWERS, Pair
-from vlc_jax.records.reader import Records, Table
+from vlc_jax.records.reader import Table
 from vlc_jax.records.schema import IMAGE_SIDE
 from vlc_jax.vqa.normalize import normalize
 from vlc_jax.vqa.questions import Question
@@ -39,19 +39,16 @@ def yes_labels(questions: Sequence[Question], source: object) -> np.ndarray:
 
 class PairFeed:
     def __init__(
-        self, records: Records, splits: Sequence[str], plan: Plan, views: Any, view_of: np.ndarray
+        self,
+        views: jax.Array | np.ndarray | Table,
+        view_of: np.ndarray,
+        vectors: np.ndarray,
+        labels: np.ndarray | None,
+        plan: Plan,
     ) -> None:
-        """`views[view_of[example]]` is what the model sees; without views, it is given pixels."""
-        questions = records.examples(*splits)
-        self.images, self.view_of = records.images, view_of
+        """`views[view_of[example]]` is what the model sees, wherever `views` lie."""
+        self.views, self.view_of, self.vectors, self.labels = views, view_of, vectors, labels
         self.resident = {"image": views} if isinstance(views, jax.Array) else {}
-        self.views = views
-        self.vectors = np.concatenate(
-            [q["embedding"] for q in questions.read(range(len(questions)))]
-        )
-        self.labels = None
-        if plan.training_seed is not None:
-            self.labels = yes_labels(records.questions(*splits), records.folder)
         padding = -plan.schedule.shape[1] % plan.multiple
         self.schedule = np.pad(plan.schedule, ((0, 0), (0, padding)), constant_values=-1)
 
@@ -60,10 +57,12 @@ class PairFeed:
 
     def batch(self, step: int, share: Share) -> Batch:
         examples = self.schedule[step, share.of(self.schedule.shape[1])]
-        image = self.view_of[examples]
-        if not self.resident:
-            image = read_pixels(self.images, image) if self.views is None else self.views[image]
-        inputs = Pair(image, self.vectors[examples])
+        image: Any = self.view_of[examples]
+        if isinstance(self.views, Table):
+            image = read_pixels(self.views, image)
+        elif not self.resident:
+            image = self.views[image]
+        inputs = Pair(image, self.vectors[examples])  # type: ignore[arg-type]
         if self.labels is None:
             return Batch(inputs, {}, {}, examples)
         return Batch(inputs, {"answer": self.labels[examples]}, {"answer": examples >= 0}, examples)

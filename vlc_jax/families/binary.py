@@ -14,13 +14,14 @@ from tqdm import tqdm
 from vlc_jax.config import Config, settings
 from vlc_jax.data.batch import Plan
 from vlc_jax.data.order import in_batches
-from vlc_jax.data.pairs import PairFeed, read_pixels
+from vlc_jax.data.pairs import PairFeed, read_pixels, yes_labels
 from vlc_jax.data.prefetch import prefetch
 from vlc_jax.errors import InputError
 from vlc_jax.families.base import Parent
 from vlc_jax.mesh import Devices
 from vlc_jax.models.base import Blueprint, Weights
 from vlc_jax.models.binary import ANSWERS, BinaryVqa, view
+from vlc_jax.models.compiling import jit
 from vlc_jax.models.vit import Encoded, ViT, ViTSizes
 from vlc_jax.records.reader import Records, Table
 from vlc_jax.records.schema import Record, Widths
@@ -73,14 +74,18 @@ class BinaryFamily:
     def feed(
         self, records: Records, splits: Sequence[str], plan: Plan, devices: Devices
     ) -> PairFeed:
-        image_of = records.examples(*splits).index["image"]
+        questions, training = records.examples(*splits), plan.training_seed is not None
+        labels = yes_labels(records.questions(*splits), records.folder) if training else None
+        vectors = np.concatenate(
+            [one["embedding"] for one in questions.read(range(len(questions)))]
+        )
         if not self.model.freeze_vit:
-            return PairFeed(records, splits, plan, None, image_of)
-        images, view_of = np.unique(image_of, return_inverse=True)
+            return PairFeed(records.images, questions.index["image"], vectors, labels, plan)
+        images, view_of = np.unique(questions.index["image"], return_inverse=True)
         views = self._views(records.images, images, devices)
         if devices.has_room_for(views.nbytes):
             views = devices.replicate(views)
-        return PairFeed(records, splits, plan, views, view_of.astype(np.int32))
+        return PairFeed(views, view_of.astype(np.int32), vectors, labels, plan)
 
     def explain(self, question: Record, attention: np.ndarray | None) -> dict[str, Any]:
         if attention is None:
@@ -112,12 +117,12 @@ class BinaryFamily:
         return np.asarray(views)[: len(images)]
 
     def _encoder(self, devices: Devices) -> Callable[[Any], jax.Array]:
-        jit = functools.partial(jax.jit, out_shardings=devices.replicated)
+        compiled = functools.partial(jit, out_shardings=devices.replicated)
         if self.vit is None:
             # The whole image comes first, and its feature is the mean of the cells'.
-            return jit(lambda grid: view(self.model, Encoded(grid[:, 1:], grid[:, 0])))
+            return compiled(lambda grid: view(self.model, Encoded(grid[:, 1:], grid[:, 0])))
         blueprint, weights = _pretrained_vit(self.model.vit, self.vit, self.model.dtype)
-        encode = jit(lambda weights, pixels: view(self.model, blueprint.bind(weights)(pixels)))
+        encode = compiled(lambda weights, pixels: view(self.model, blueprint.bind(weights)(pixels)))
         return functools.partial(encode, devices.replicate(weights))
 
 

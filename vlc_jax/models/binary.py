@@ -13,7 +13,8 @@ from jaxtyping import Array, Float
 
 from vlc_jax.config import settings
 from vlc_jax.models.base import Model, Output
-from vlc_jax.models.layers import dropout, layer_norm
+from vlc_jax.models.layers import Linear, dropout, layer_norm
+from vlc_jax.models.product import product
 from vlc_jax.models.vit import Encoded, ViT
 
 ANSWERS = ["no", "yes"]
@@ -25,9 +26,9 @@ class Pair(NamedTuple):
     question: Float[Array, "batch dim"]
 
 
-def _linear(inputs: int, outputs: int, dtype: DTypeLike, rngs: nnx.Rngs) -> nnx.Linear:
+def _linear(inputs: int, outputs: int, dtype: DTypeLike, rngs: nnx.Rngs) -> Linear:
     like_pytorch = nnx.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
-    return nnx.Linear(inputs, outputs, dtype=dtype, kernel_init=like_pytorch, rngs=rngs)
+    return Linear(inputs, outputs, dtype, rngs, like_pytorch)
 
 
 class JointEmbedding(nnx.Module):
@@ -68,18 +69,16 @@ class PatchAttention(nnx.Module):
         def by_head(x: Array) -> Array:
             return x.reshape(*x.shape[:-1], self.heads, -1)
 
-        def product(spec: str, *operands: Array) -> Array:
-            cast = (operand.astype(self.dtype) for operand in operands)
-            return jnp.einsum(spec, *cast, preferred_element_type=jnp.float32)
+        def times(spec: str, left: Array, right: Array) -> Array:
+            return product(spec, left.astype(self.dtype), right, jnp.float32)
 
         # With one query, no patch needs projecting: q(KW)' = (qW')K', and a(VW) = (aV)W.
         query = self.query(question)
-        probe = product("bhd,chd->bhc", by_head(query), by_head(self.key[...]))
-        scores = product("bhc,bpc->bhp", probe, patches) / math.sqrt(query.shape[-1] // self.heads)
+        probe = times("bhd,chd->bhc", by_head(query), by_head(self.key[...]))
+        scores = times("bhc,bpc->bhp", probe, patches) / math.sqrt(query.shape[-1] // self.heads)
         attention = jax.nn.softmax(scores)
-        seen = product("bhp,bpc->bhc", attention, patches)
-        attended = product("bhc,chd->bhd", seen, by_head(self.value.kernel[...]))
-        assert self.value.bias is not None
+        seen = times("bhp,bpc->bhc", attention, patches)
+        attended = times("bhc,chd->bhd", seen, by_head(self.value.kernel[...]))
         attended = attended.reshape(query.shape) + self.value.bias[...]
         return self.norm(attended) + query, attention.mean(axis=1)
 

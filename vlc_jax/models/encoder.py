@@ -6,7 +6,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from vlc_jax.config import settings
-from vlc_jax.models.layers import Attention, dropout, gelu, layer_norm, linear, select
+from vlc_jax.models.layers import Attention, Linear, dropout, gelu, layer_norm, select
 
 
 class Block(nnx.Module):
@@ -18,8 +18,8 @@ class Block(nnx.Module):
         self.pre_norm, self.rate = pre_norm, rate
         self.attention = Attention(sizes.width, sizes.width, sizes.heads, rate, dtype, rngs)
         self.attention_norm = layer_norm(sizes.width, rngs)
-        self.expand = linear(sizes.width, sizes.mlp_width, dtype, rngs)
-        self.contract = linear(sizes.mlp_width, sizes.width, dtype, rngs)
+        self.expand = Linear(sizes.width, sizes.mlp_width, dtype, rngs)
+        self.contract = Linear(sizes.mlp_width, sizes.width, dtype, rngs)
         self.mlp_norm = layer_norm(sizes.width, rngs)
 
     def __call__(

@@ -11,6 +11,8 @@ from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
+from vlc_jax.models.product import product
+
 BERT_INIT = nnx.initializers.normal(0.02)
 
 
@@ -18,17 +20,35 @@ def dropout(x: Array, rate: float, rngs: nnx.Rngs | None) -> Array:
     if rngs is None or rate == 0:
         return x
     dropped = jax.random.bits(rngs.dropout(), x.shape, jnp.uint32) < np.uint32(rate * 2**32)
-    return jnp.where(dropped, 0, x / (1 - rate))
+    # The barrier makes XLA keep the mask, rather than draw it again in the backward pass.
+    return jnp.where(jax.lax.optimization_barrier(dropped), 0, x / (1 - rate))
 
 
+@jax.checkpoint  # Cheaper to compute again than to keep its float32 intermediates.
 def gelu(x: Array) -> Array:
     """BERT's exact GELU. Flax's default is the tanh approximation."""
-    x = x.astype(jnp.float32)
-    return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
+    wide = x.astype(jnp.float32)
+    return (0.5 * wide * (1 + jax.lax.erf(wide * 0.5**0.5))).astype(x.dtype)
 
 
-def linear(inputs: int, outputs: int, dtype: DTypeLike, rngs: nnx.Rngs) -> nnx.Linear:
-    return nnx.Linear(inputs, outputs, dtype=dtype, kernel_init=BERT_INIT, rngs=rngs)
+class Linear(nnx.Module):
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        dtype: DTypeLike,
+        rngs: nnx.Rngs,
+        init: nnx.Initializer = BERT_INIT,
+    ) -> None:
+        self.dtype = dtype
+        self.kernel = nnx.Param(init(rngs.params(), (inputs, outputs)))
+        self.bias = nnx.Param(jnp.zeros(outputs))
+
+    def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
+        tokens = x.astype(self.dtype).reshape(-1, x.shape[-1])
+        # The bias is added in float32, so that its gradient is summed in float32 too.
+        y = product("ti,io->to", tokens, self.kernel[...], self.dtype) + self.bias[...]
+        return y.astype(self.dtype).reshape(*x.shape[:-1], -1)
 
 
 def layer_norm(
@@ -50,10 +70,10 @@ class Attention(nnx.Module):
         self, inputs: int, width: int, heads: int, rate: float, dtype: DTypeLike, rngs: nnx.Rngs
     ) -> None:
         self.heads, self.rate = heads, rate
-        self.query = linear(inputs, width, dtype, rngs)
-        self.key = linear(inputs, width, dtype, rngs)
-        self.value = linear(inputs, width, dtype, rngs)
-        self.output = linear(width, width, dtype, rngs)
+        self.query = Linear(inputs, width, dtype, rngs)
+        self.key = Linear(inputs, width, dtype, rngs)
+        self.value = Linear(inputs, width, dtype, rngs)
+        self.output = Linear(width, width, dtype, rngs)
 
     def __call__(
         self,
@@ -66,10 +86,10 @@ class Attention(nnx.Module):
             x.reshape(*x.shape[:-1], self.heads, -1)
             for x in (self.query(queries), self.key(keys), self.value(keys))
         )
-        scores = jnp.einsum("...qhd,...khd->...hqk", query, key, preferred_element_type=jnp.float32)
+        scores = product("...qhd,...khd->...hqk", query, key, jnp.float32)
         scores = scores * query.shape[-1] ** -0.5
         if visible is not None:
             scores = jnp.where(visible[..., None, :, :], scores, -1e30)
         weights = dropout(jax.nn.softmax(scores), self.rate, rngs)
-        mixed = jnp.einsum("...hqk,...khd->...qhd", weights.astype(value.dtype), value)
+        mixed = product("...hqk,...khd->...qhd", weights.astype(value.dtype), value, value.dtype)
         return self.output(mixed.reshape(*queries.shape[:-1], -1)), weights

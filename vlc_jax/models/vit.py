@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, UInt8
 
 from vlc_jax.config import settings
 from vlc_jax.models.encoder import Encoder
-from vlc_jax.models.layers import layer_norm, linear
+from vlc_jax.models.layers import Linear, layer_norm
 from vlc_jax.records.schema import IMAGE_SIDE
 
 
@@ -29,12 +29,12 @@ class Encoded(NamedTuple):
 class ViT(nnx.Module):
     def __init__(self, sizes: ViTSizes, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         self.patch = sizes.patch
-        self.projection = linear(3 * sizes.patch**2, sizes.width, dtype, rngs)
+        self.projection = Linear(3 * sizes.patch**2, sizes.width, dtype, rngs)
         self.class_token = nnx.Embed(1, sizes.width, rngs=rngs)
         self.positions = nnx.Embed(1 + sizes.grid**2, sizes.width, rngs=rngs)
         self.encoder = Encoder(sizes, pre_norm=True, rate=0, dtype=dtype, rngs=rngs)
         self.norm = layer_norm(sizes.width, rngs)
-        self.pooler = linear(sizes.width, sizes.width, dtype, rngs)
+        self.pooler = Linear(sizes.width, sizes.width, dtype, rngs)
 
     def __call__(self, pixels: UInt8[Array, "batch 224 224 3"]) -> Encoded:
         batch, grid = len(pixels), IMAGE_SIDE // self.patch

@@ -20,7 +20,7 @@ from vlc_jax.config import settings
 from vlc_jax.models.base import Model, Output
 from vlc_jax.models.encoder import Encoder
 from vlc_jax.models.fusion import CommonsenseFusion
-from vlc_jax.models.layers import BERT_INIT, dropout, gelu, layer_norm, linear, select
+from vlc_jax.models.layers import BERT_INIT, Linear, dropout, gelu, layer_norm, select
 from vlc_jax.records.schema import Widths
 
 POSITIONS = 512
@@ -76,7 +76,7 @@ class Embeddings(nnx.Module):
         self.token_types = table(4 if config.inferences else 3)
         self.region_word = table(1)
         self.end = table(1)
-        self.region = linear(GEOMETRY_WIDTH + widths.features, config.width, config.dtype, rngs)
+        self.region = Linear(GEOMETRY_WIDTH + widths.features, config.width, config.dtype, rngs)
         # With gains of zero, training starts from plain BERT.
         self.text_norm = layer_norm(config.width, rngs, gain=0)
         self.region_norm = layer_norm(config.width, rngs, gain=0)
@@ -86,8 +86,9 @@ class Embeddings(nnx.Module):
         self, rows: Rows, fused: Float[Array, "rows slots width"] | None, rngs: nnx.Rngs | None
     ) -> Float[Array, "rows length width"]:
         slot, role = jnp.maximum(rows.slot, 0), rows.role[..., None]
-        seen = jnp.concatenate([encode_geometry(rows.geometry), rows.features], axis=-1)
-        regions = nnx.relu(self.region(dropout(seen, self.rate, rngs)))
+        parts = encode_geometry(rows.geometry), rows.features.astype(jnp.float32)
+        seen = [dropout(part, self.rate, rngs).astype(self.region.dtype) for part in parts]
+        regions = nnx.relu(self.region(jnp.concatenate(seen, axis=-1)))
         whole_image = self.text_norm(select(regions, rows.whole_image_at))
 
         words = self.words(rows.word)
@@ -107,9 +108,9 @@ class AnswerHead(nnx.Module):
 
     def __init__(self, config: settings.VLCBert, answers: int, rngs: nnx.Rngs) -> None:
         self.rate = config.dropout
-        self.transform = linear(config.width, config.width, config.dtype, rngs)
+        self.transform = Linear(config.width, config.width, config.dtype, rngs)
         self.norm = layer_norm(config.width, rngs)
-        self.answers = linear(config.width, answers, config.dtype, rngs)
+        self.answers = Linear(config.width, answers, config.dtype, rngs)
 
     def __call__(self, mask_state: Array, rngs: nnx.Rngs | None) -> Array:
         hidden = dropout(self.norm(gelu(self.transform(mask_state))), self.rate, rngs)

@@ -13,7 +13,7 @@ from vlc_jax.vqa.questions import Question
 
 class MemoryTable(Table):
     def __init__(self, name: str, items: Sequence[Any], record: Callable[[Any], dict]) -> None:
-        self._items, self._record, self._map = items, record, map
+        self._items, self._record = items, record
         self.index = index_columns([index_row(name, one) for one in self.read(range(len(items)))])
 
     def __len__(self) -> int:

@@ -11,6 +11,7 @@ from vlc_jax.config import settings
 from vlc_jax.data.batch import Batch
 from vlc_jax.mesh import Devices
 from vlc_jax.models.base import Blueprint, Weights
+from vlc_jax.models.compiling import jit
 
 # As sound as JAX's default generator, and six times as fast on a CPU.
 DROPOUT_GENERATOR = "philox2x32"
@@ -59,7 +60,7 @@ class Stepper:
             jax.eval_shape(self._start, weights),
         )
         self._shardings = jax.tree.map(lambda x: x.sharding, self.abstract_state)
-        self.update = jax.jit(
+        self.update = jit(
             self._update, donate_argnums=0, out_shardings=(self._shardings, devices.replicated)
         )
 

@@ -1,0 +1,42 @@
+"""A matrix product whose backward pass runs in the same low precision as its forward pass.
+
+Left to autodiff, a product with a float32 result gets float32 backward products, at half the
+speed, and a float32 weight's gradient is rounded to bfloat16 on its way back.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 3))
+def product(spec: str, left: Array, right: Array, result: DTypeLike) -> Array:
+    """`einsum` in the dtype of `left`. Each axis in `spec` must be in two of its three terms."""
+    return _forward(spec, left, right, result)[0]
+
+
+def _forward(spec: str, left: Array, right: Array, result: DTypeLike) -> tuple[Array, tuple]:
+    return jnp.einsum(spec, left, right.astype(left.dtype), preferred_element_type=result), (
+        left,
+        right,
+    )
+
+
+def _backward(
+    spec: str, result: DTypeLike, operands: tuple, gradient: Array
+) -> tuple[Array, Array]:
+    left, right = operands
+    of_left, of_right, of_result = spec.replace("->", ",").split(",")
+    gradient = gradient.astype(left.dtype)
+    return (
+        jnp.einsum(f"{of_result},{of_right}->{of_left}", gradient, right.astype(left.dtype)),
+        jnp.einsum(
+            f"{of_left},{of_result}->{of_right}", left, gradient, preferred_element_type=right.dtype
+        ),
+    )
+
+
+product.defvjp(_forward, _backward)
