@@ -2,16 +2,13 @@
 
 import importlib.util
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import platformdirs
-
+from baselines.timing import Benchmark, Side, fastest
 from preprocess.knowledge.relations import RELATIONS, comet_prompt
-
-Work = Callable[[], object]
+from vlc_jax.cache import cache_folder
 
 # COMET has this architecture, but is not on the Hub.
 MODEL = "facebook/bart-large-cnn"
@@ -26,22 +23,18 @@ PHRASES = [
 PROMPTS = [comet_prompt(phrase, relation) for phrase in PHRASES for relation in RELATIONS]
 BATCH_SIZES = (15, 30, 45, 90)
 
-UNIT = "questions"
-ITEMS = len(PHRASES)
 
-
-def ours() -> Work:
+def ours() -> Side:
     import torch
 
     from preprocess.knowledge.generator import Generator
 
     device = torch.device(_device())
-    return partial(
-        Generator(MODEL, decoding=DECODING, device=device, dtype=torch.bfloat16), PROMPTS
-    )
+    generator = Generator(MODEL, decoding=DECODING, device=device, dtype=torch.bfloat16)
+    return Side(partial(generator, PROMPTS))
 
 
-def tuned() -> Work:
+def tuned() -> Side:
     """`generate` in bfloat16, on prompts sorted by length, at its fastest batch size."""
     import torch
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
@@ -64,10 +57,11 @@ def tuned() -> Work:
 
     # The largest batch warms up the allocator, so that no size pays for that in the sweep.
     generate(max(BATCH_SIZES))
-    return min((partial(generate, size) for size in BATCH_SIZES), key=_seconds)
+    size = fastest(BATCH_SIZES, lambda size: partial(generate, size), rounds=1)
+    return Side(partial(generate, size), f"batch {size}")
 
 
-def ctranslate2(compute_type: str) -> Work:
+def ctranslate2(compute_type: str) -> Side:
     import torch
     from ctranslate2 import Translator
     from transformers import AutoTokenizer, GenerationConfig
@@ -99,13 +93,13 @@ def ctranslate2(compute_type: str) -> Work:
         )
         return [text(beam) for result in results for beam in result.hypotheses]
 
-    return translate
+    return Side(translate)
 
 
 def _converted_model() -> Path:
     from ctranslate2.converters import TransformersConverter
 
-    folder = platformdirs.user_cache_path("vlc-jax") / "ctranslate2" / MODEL
+    folder = cache_folder() / "ctranslate2" / MODEL
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         # An interrupted conversion must not be taken for a finished one.
@@ -120,12 +114,7 @@ def _device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def _seconds(work: Work) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-SIDES: dict[str, Callable[[], Work]] = {"ours": ours, "tuned": tuned}
+SIDES: dict[str, Callable[[], Side]] = {"ours": ours, "tuned": tuned}
 if importlib.util.find_spec("ctranslate2"):
     SIDES |= {f"ctranslate2-{kind}": partial(ctranslate2, kind) for kind in ("float32", "int8")}
+BENCHMARKS = {"comet": Benchmark(SIDES, len(PHRASES), "question")}

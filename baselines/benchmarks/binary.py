@@ -1,0 +1,110 @@
+"""One epoch of the binary attention model, with the frozen ViT's patches already on the device."""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from baselines.timing import Benchmark, Side, Work, fastest
+from baselines.workload import random_weights
+from vlc_jax.config import load_config, settings
+from vlc_jax.data.batch import Plan
+from vlc_jax.data.order import shuffled_epochs
+from vlc_jax.data.pairs import PairFeed
+from vlc_jax.data.prefetch import prefetch
+from vlc_jax.mesh import Devices
+from vlc_jax.models.base import Blueprint
+from vlc_jax.models.binary import BinaryVqa
+from vlc_jax.training.startup import start_jax
+from vlc_jax.training.step import Stepper
+
+CONFIG = load_config("binary-attention")
+assert isinstance(CONFIG.model, settings.BinaryAttention)
+MODEL = CONFIG.model
+# The balanced scenes' training split.
+QUESTIONS, IMAGES, PATCHES, WIDTH = 22055, 20629, 49, 768
+
+
+def _data() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Patches, each question's image, vector and label, and the epoch's batches."""
+    random = np.random.default_rng(0)
+    some = (random.standard_normal((256, PATCHES, WIDTH), np.float32) / PATCHES**0.5).astype(
+        jnp.bfloat16
+    )
+    return (
+        some[np.arange(IMAGES) % len(some)],
+        np.arange(QUESTIONS, dtype=np.int32) % IMAGES,
+        random.normal(0, WIDTH**-0.5, (QUESTIONS, WIDTH)).astype(np.float16),
+        random.integers(2, size=QUESTIONS).astype(np.float32),
+        shuffled_epochs(QUESTIONS, CONFIG.train.batch_size, epochs=1, seed=0),
+    )
+
+
+def ours() -> Side:
+    start_jax()
+    devices, (patches, image_of, vectors, labels, schedule) = Devices(), _data()
+    feed = PairFeed(
+        devices.replicate(patches), image_of, vectors, labels, Plan(schedule, devices.count)
+    )
+    blueprint = Blueprint(lambda rngs: BinaryVqa(MODEL, WIDTH, WIDTH, None, rngs))
+    stepper = Stepper(blueprint, CONFIG.train, len(schedule), CONFIG.seed, devices)
+    state, go_on = (
+        stepper.start(random_weights(blueprint)),
+        devices.shard(np.zeros(devices.count, bool)),
+    )
+
+    def work() -> None:
+        nonlocal state
+        for batch in prefetch(
+            lambda step: devices.shard(feed.batch(step, devices.share)), range(len(feed))
+        ):
+            state, _ = stepper.update(state, batch, feed.resident, go_on)
+        jax.block_until_ready(state)
+
+    return Side(work)
+
+
+def theirs(shortcut: bool) -> Side:
+    import torch
+
+    from baselines.binary import PatchAttention, ShortcutAttention
+    from baselines.learner import DEVICE
+
+    table, *arrays, schedule = _data()
+    patches = torch.from_numpy(table.view(np.int16)).view(torch.bfloat16).to(DEVICE)
+    image_of, vectors, labels = (torch.tensor(array, device=DEVICE) for array in arrays)
+    vectors = vectors.bfloat16()
+    batches = [torch.tensor(examples[examples >= 0], device=DEVICE) for examples in schedule]
+
+    def set_up(compiled: bool, steps: int = 30) -> Work:
+        model = (ShortcutAttention if shortcut else PatchAttention)(MODEL, WIDTH, WIDTH).to(DEVICE)
+        optimizer = torch.optim.Adam(model.parameters(), CONFIG.train.learning_rate, fused=True)
+        if compiled:
+            model.compile(dynamic=False)
+
+        def work() -> float:
+            for examples in batches[:steps]:
+                with torch.autocast(DEVICE.type, torch.bfloat16):
+                    logits = model(patches.index_select(0, image_of[examples]), vectors[examples])
+                loss = torch.nn.functional.binary_cross_entropy_with_logits(
+                    logits, labels[examples]
+                )
+                loss.backward()
+                optimizer.step()
+                optimizer.zero_grad()
+            return loss.item()
+
+        return work
+
+    compiled = fastest((False, True), set_up, rounds=3)
+    return Side(set_up(compiled, len(batches)), "torch.compile" if compiled else "eager")
+
+
+SIDES: dict[str, Callable[[], Side]] = {
+    "ours": ours,
+    "tuned": partial(theirs, False),
+    "tuned-with-shortcut": partial(theirs, True),
+}
+BENCHMARKS = {"binary-train": Benchmark(SIDES, 1, "epoch")}

@@ -1,0 +1,55 @@
+"""The frozen ViT-B/32 in bfloat16, from pixels to patches, against transformers'."""
+
+import jax
+import numpy as np
+
+from baselines.timing import Benchmark, Side, Work, fastest
+from baselines.workload import random_weights
+from vlc_jax.families.binary import IMAGES_A_DEVICE
+from vlc_jax.models.base import Blueprint
+from vlc_jax.models.compiling import jit
+from vlc_jax.models.vit import ViT, ViTSizes
+from vlc_jax.training.startup import start_jax
+
+IMAGES = 128
+
+
+def _pixels() -> np.ndarray:
+    return np.random.default_rng(0).integers(256, size=(IMAGES, 224, 224, 3), dtype=np.uint8)
+
+
+def ours() -> Side:
+    start_jax()
+    blueprint = Blueprint(lambda rngs: ViT(ViTSizes(), "bfloat16", rngs))
+    weights = jax.device_put(random_weights(blueprint))
+    encode = jit(lambda weights, pixels: blueprint.bind(weights)(pixels))
+    batches = [*map(jax.device_put, np.split(_pixels(), IMAGES // IMAGES_A_DEVICE))]
+    return Side(lambda: jax.device_get([encode(weights, batch) for batch in batches]))
+
+
+def tuned() -> Side:
+    import torch
+    from transformers import ViTConfig, ViTModel
+
+    from baselines.learner import DEVICE
+
+    model = (
+        ViTModel(ViTConfig(patch_size=32, attn_implementation="sdpa"))
+        .eval()
+        .to(DEVICE, torch.bfloat16)
+    )
+    pixels = torch.tensor(_pixels(), device=DEVICE).permute(0, 3, 1, 2)
+
+    def set_up(size: int) -> Work:
+        return torch.inference_mode()(
+            lambda: [
+                model((batch / 127.5 - 1).bfloat16()).last_hidden_state.cpu()
+                for batch in pixels.split(size)
+            ]
+        )
+
+    size = fastest((16, 32, 64, 128), set_up)
+    return Side(set_up(size), f"batch {size}")
+
+
+BENCHMARKS = {"vit": Benchmark({"ours": ours, "tuned": tuned}, IMAGES, "image")}

@@ -1,0 +1,107 @@
+"""`make compare`: checks parity with PyTorch, then compares speed and peak memory."""
+
+import argparse
+import importlib
+import importlib.metadata
+import os
+import platform
+import re
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from baselines.timing import Timing, take_turns
+from vlc_jax.files import read_json, write_json
+
+MODULES = {
+    "train-step": "vlc_bert",
+    "train-step-36": "vlc_bert",
+    "evaluate": "vlc_bert",
+    "binary-train": "binary",
+    "vit": "vit",
+    "comet": "comet",
+}
+OTHER_ROUNDS = 2
+
+
+def compare(name: str, rounds: int, with_others: bool) -> dict[str, Any]:
+    module = f"baselines.benchmarks.{MODULES[name]}"
+    benchmark = importlib.import_module(module).BENCHMARKS[name]
+    timings = take_turns(module, name, ["ours", "tuned"], rounds)
+    # One at a time: all sides together would not fit in memory.
+    for other in [side for side in benchmark.sides if side not in timings and with_others]:
+        timings |= take_turns(module, name, [other], OTHER_ROUNDS)
+
+    def figures(timing: Timing) -> dict[str, Any]:
+        each = [taken / benchmark.items for taken in timing.seconds]
+        return {
+            "seconds": median(each),
+            "fastest": min(each),
+            "slowest": max(each),
+            "per_second": 1 / median(each),
+            "peak_gb": timing.peak_bytes / 1e9,
+            "settings": timing.settings,
+        }
+
+    sides = {side: figures(timing) for side, timing in timings.items()}
+    ratio = sides["tuned"]["seconds"] / sides["ours"]["seconds"]
+    return {"ratio": ratio, "unit": benchmark.unit, "sides": sides, "machine": machine()}
+
+
+def machine() -> dict[str, Any]:
+    cpuinfo = Path("/proc/cpuinfo")
+    names = re.findall(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else []
+    # Asked in another process, so that this one holds no accelerator.
+    ask = [sys.executable, "-c", "import jax; print(jax.devices()[0].device_kind)"]
+    return {
+        "device": subprocess.run(ask, capture_output=True, text=True, check=True).stdout.strip(),
+        "processor": f"{os.cpu_count()} x {names[0] if names else platform.processor()}",
+        "python": platform.python_version(),
+        **{
+            name: importlib.metadata.version(name)
+            for name in ("jax", "flax", "torch", "transformers")
+        },
+    }
+
+
+def print_result(name: str, result: dict[str, Any]) -> None:
+    print(f"\n{name}: {result['ratio']:.2f}x tuned PyTorch, on {result['machine']['device']}")
+    print(f"  {'':<20}{'s / ' + result['unit']:>14}{'range':>22}{'a second':>10}{'peak GB':>9}")
+    for side, one in result["sides"].items():
+        spread = f"{one['fastest']:.4g} to {one['slowest']:.4g}"
+        print(
+            f"  {side:<20}{one['seconds']:>14.4g}{spread:>22}{one['per_second']:>10.4g}"
+            f"{one['peak_gb']:>9.1f}  {one['settings']}",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"some of: parity, {', '.join(MODULES)}")
+    parser.add_argument("--out", type=Path, default=Path("work/compare.json"))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--tuned-only", action="store_true", help="skip the other PyTorch columns")
+    arguments = parser.parse_args()
+    names = arguments.names or ["parity", *MODULES]
+    if unknown := set(names) - {"parity", *MODULES}:
+        parser.error(f"unknown: {', '.join(unknown)}")
+    # Both sides are on the GPU at once, and JAX would otherwise take most of it.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+
+    if "parity" in names and subprocess.run([sys.executable, "-m", "baselines.parity"]).returncode:
+        sys.exit("The two sides compute different things, so their speeds are not compared.")
+    results = read_json(arguments.out, dict) if arguments.out.exists() else {}
+    for name in (name for name in names if name in MODULES):
+        print(f"\nTiming {name}", file=sys.stderr)
+        results[name] = compare(name, arguments.rounds, not arguments.tuned_only)
+        print_result(name, results[name])
+        write_json(arguments.out, results, indent=2)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""Times the input pipeline alone, on random TFRecords of A-OKVQA's size (2.7 GB).
+
+python -m baselines.input_pipeline FOLDER
+"""
+
+import sys
+import time
+from pathlib import Path
+
+from baselines.synthetic import AOKVQA_QUESTIONS, synthetic_contents
+from vlc_jax.allocator import keep_freed_memory
+from vlc_jax.config import load_config
+from vlc_jax.data.batch import Plan
+from vlc_jax.data.order import shuffled_epochs
+from vlc_jax.data.prefetch import prefetch
+from vlc_jax.families import family_of
+from vlc_jax.mesh import Devices
+from vlc_jax.records.reader import Records
+from vlc_jax.records.schema import MANIFEST
+from vlc_jax.records.writer import write_records
+from vlc_jax.training.loop import BATCHES_AHEAD
+
+EPOCHS = 3
+
+
+def main(folder: Path) -> None:
+    keep_freed_memory()
+    config, devices = load_config("aokvqa"), Devices()
+    if not (folder / MANIFEST).exists():
+        write_records(folder, synthetic_contents(config, {"train": AOKVQA_QUESTIONS, "val": 1145}))
+    records = Records(folder)
+    family = family_of(config, records.manifest.widths, records.vocabulary.answers)
+    examples = len(records.examples("train"))
+    schedule = shuffled_epochs(examples, config.train.batch_size, EPOCHS, config.seed)
+    feed = family.feed(records, ["train"], Plan(schedule, devices.count, config.seed), devices)
+    steps = len(feed) // EPOCHS
+    for epoch in range(EPOCHS):
+        started, mine = time.perf_counter(), range(epoch * steps, (epoch + 1) * steps)
+        for _ in prefetch(
+            lambda at: devices.shard(feed.batch(at, devices.share)), mine, BATCHES_AHEAD
+        ):
+            pass
+        print(f"epoch {epoch + 1}: {examples / (time.perf_counter() - started):,.0f} examples/s")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,126 @@
+"""Times the sides of a benchmark: each in its own process, taking turns."""
+
+import contextlib
+import ctypes
+import importlib
+import multiprocessing
+import re
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from vlc_jax.allocator import keep_freed_memory
+
+T = TypeVar("T")
+Work = Callable[[], object]
+# OpenMP threads spin for a moment after their work; let them rest before the other side starts.
+PAUSE = 0.3
+
+
+class Side(NamedTuple):
+    """What a side's set-up returns. `work` must not return before its devices are done."""
+
+    work: Work
+    settings: str = ""
+
+
+class Benchmark(NamedTuple):
+    # "ours", "tuned" and any others to show. Each sets up in the process that times it.
+    sides: dict[str, Callable[[], Side]]
+    # What one call of `work` gets through.
+    items: int
+    unit: str
+
+
+class Timing(NamedTuple):
+    seconds: list[float]
+    peak_bytes: int
+    settings: str
+
+
+def seconds(work: Work) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def fastest(candidates: Iterable[T], set_up: Callable[[T], Work], rounds: int = 2) -> T:
+    """The candidate whose best call is quickest. One is in memory at a time."""
+
+    def best_time(key: T) -> float:
+        work = set_up(key)
+        best = min(seconds(work) for _ in range(rounds))
+        print(f"  tried {key}: {best:.3f} s", file=sys.stderr)
+        return best
+
+    return min(candidates, key=best_time)
+
+
+def take_turns(module: str, benchmark: str, sides: Sequence[str], rounds: int) -> dict[str, Timing]:
+    with contextlib.ExitStack() as stack:
+        pipes, settings = {}, {}
+        for side in sides:
+            pipes[side] = stack.enter_context(_process(module, benchmark, side))
+            settings[side] = pipes[side].recv()
+        times: dict[str, list[float]] = {side: [] for side in sides}
+        peaks = {}
+        for side in [*sides] * rounds:
+            time.sleep(PAUSE)
+            pipes[side].send(None)
+            taken, peaks[side] = pipes[side].recv()
+            times[side].append(taken)
+    return {side: Timing(times[side], peaks[side], settings[side]) for side in sides}
+
+
+@contextlib.contextmanager
+def _process(module: str, benchmark: str, side: str) -> Iterator[Connection]:
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_serve, args=(theirs, module, benchmark, side))
+    process.start()
+    theirs.close()
+    try:
+        yield ours
+    finally:
+        process.kill()
+        process.join()
+
+
+def _serve(pipe: Connection, module: str, benchmark: str, name: str) -> None:
+    keep_freed_memory()
+    side = importlib.import_module(module).BENCHMARKS[benchmark].sides[name]()
+    _forget_peak()
+    side.work()
+    pipe.send(side.settings)
+    while True:
+        pipe.recv()
+        pipe.send((seconds(side.work), _peak_bytes()))
+
+
+def _forget_peak() -> None:
+    """A sweep for the best settings must not count against the side that made it."""
+    if _torch_uses_gpu():
+        sys.modules["torch"].cuda.empty_cache()
+        sys.modules["torch"].cuda.reset_peak_memory_stats()
+    with contextlib.suppress(OSError, AttributeError):  # Linux with glibc only.
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def _torch_uses_gpu() -> bool:
+    return "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
+
+
+def _peak_bytes() -> int:
+    """On the accelerator if there is one, else the process's resident memory."""
+    if _torch_uses_gpu():
+        return sys.modules["torch"].cuda.max_memory_allocated()
+    if "jax" in sys.modules and (stats := sys.modules["jax"].local_devices()[0].memory_stats()):
+        return stats["peak_bytes_in_use"]
+    with contextlib.suppress(OSError):
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # macOS counts bytes.

@@ -1,0 +1,121 @@
+"""Trains the PyTorch VLC-BERT from the same config, records, batches and starting weights as ours.
+
+It writes an ordinary run, so `vlc-jax report OURS THEIRS` lays the two curves side by side.
+"""
+
+import argparse
+import contextlib
+import logging
+import sys
+import time
+from statistics import fmean
+
+import jax
+import numpy as np
+import torch
+from etils import epath
+
+from baselines import learner
+from baselines.vlc_bert import VLCBert
+from vlc_jax.allocator import keep_freed_memory
+from vlc_jax.cli.main import ARGUMENTS
+from vlc_jax.config import load_config, settings
+from vlc_jax.data.batch import Plan, Share
+from vlc_jax.data.order import in_batches, shuffled_epochs
+from vlc_jax.data.prefetch import prefetch
+from vlc_jax.errors import InputError
+from vlc_jax.mesh import Devices
+from vlc_jax.records.reader import Records
+from vlc_jax.run import Run, check_empty
+from vlc_jax.training.checkpoints import Checkpoints, Progress
+from vlc_jax.training.loop import Window
+from vlc_jax.training.metrics import Metrics
+from vlc_jax.training.recipe import Recipe
+from vlc_jax.vqa.scoring import Prediction, score
+from vlc_jax.vqa.vocabulary import UNKNOWN
+from vlc_jax.weights import release
+
+
+def train(recipe: Recipe, out: epath.Path) -> None:
+    config, records, family, devices = recipe.config, recipe.records, recipe.family, Devices()
+    train, model = config.train, config.model
+    if not isinstance(model, settings.VLCBert) or (
+        model.inferences and records.manifest.widths.embedding != model.width
+    ):
+        raise InputError("The baseline is VL-BERT, or VLC-BERT on embeddings as wide as the model.")
+    check_empty(out)
+    examples = len(records.examples(*train.splits))
+    schedule = shuffled_epochs(examples, train.batch_size, train.epochs, config.seed)
+    feed = family.feed(records, train.splits, Plan(schedule, training_seed=config.seed), devices)
+    torch.manual_seed(config.seed)
+    network = VLCBert(model, records.manifest.widths, len(family.answers))
+    learner.load_weights(network, recipe.starting_weights(devices))
+    how = learner.Setup(train.accumulation, bfloat16=model.dtype == "bfloat16", packed=True)
+    pupil = learner.Learner(network, train, len(schedule), how)
+
+    recipe.create_run(out)
+    metrics = Metrics(out, 0, len(schedule), confirm_lock=lambda: None)
+    batches = prefetch(lambda at: feed.batch(at, Share()), range(len(feed)))
+    losses, window = [], Window()
+    for step in range(1, len(feed) + 1):
+        with window.waiting():
+            batch = next(batches)
+        losses.append(pupil.update(learner.to_passes(batch, how)).item())
+        ends_epoch = step % (len(feed) // train.epochs) == 0
+        if ends_epoch or step % train.log_every == 0:
+            each = (time.perf_counter() - window.started) / len(losses)
+            line = {
+                "step": step,
+                "epoch": step * train.epochs / len(feed),
+                "loss": fmean(losses),
+                "examples_per_second": train.batch_size / each,
+                "input_wait": window.waited / (each * len(losses)),
+                "seconds_left": (len(feed) - step) * each,
+                "time": time.time(),
+            }
+            if ends_epoch and recipe.eval_split:
+                line["accuracy"] = _accuracy(pupil, recipe, recipe.eval_split)
+            metrics.add(line)
+            losses, window = [], Window()
+    metrics.write()
+
+    tensors = {name: value.cpu().numpy() for name, value in network.state_dict().items()}
+    sizes = release.Sizes(model, records.manifest.widths, len(family.answers))
+    weights = release.from_release(tensors, sizes, family.blueprint.shapes, "the baseline")
+    with contextlib.closing(Checkpoints(out)) as checkpoints:
+        checkpoints.save(Progress(len(feed), finished=True), weights=devices.replicate(weights))
+
+
+def _accuracy(pupil: learner.Learner, recipe: Recipe, split: str) -> float:
+    questions, answers = recipe.records.questions(split), recipe.family.answers
+    plan = Plan(in_batches(np.arange(len(questions)), recipe.config.train.batch_size))
+    feed, predictions = recipe.family.feed(recipe.records, [split], plan, Devices()), {}
+    unknown = torch.tensor([answer == UNKNOWN for answer in answers])
+    for step in range(len(feed)):
+        passes = learner.to_passes(feed.batch(step, Share()), pupil.setup)
+        for at, logits in pupil.logits(passes).items():
+            predictions[questions[at].id] = Prediction(
+                answers[logits.masked_fill(unknown, -torch.inf).argmax()]
+            )
+    return score(recipe.config.dataset, questions, predictions)["accuracy"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("config", "--records", "--out", "--init", "--profile", "--set"):
+        parser.add_argument(name, **ARGUMENTS[name])
+    arguments = parser.parse_args()
+    keep_freed_memory()
+    jax.config.update("jax_platforms", "cpu")  # JAX only makes the starting weights here.
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("vlc_jax").setLevel(logging.INFO)
+    try:
+        config = load_config(arguments.config, arguments.profile, arguments.set)
+        init = Run(arguments.init) if arguments.init else None
+        train(Recipe(config, Records(arguments.records), init, ()), epath.Path(arguments.out))
+    except InputError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()
