@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
+import filelock
 import numpy as np
 import torch
 from PIL import Image
@@ -68,10 +69,12 @@ def import_ultralytics(cache: Path) -> Any:
 
 
 def _ultralytics(source: str, size: int, device: torch.device, cache: Path) -> Detector:
-    # A bare name is one of ultralytics' own, which it downloads to the path that it is given.
+    # A file's path is absolute. Any other name is ultralytics' own, which it downloads to here.
     weights = cache / "ultralytics" / (source.removesuffix(".pt") + ".pt")
     try:
-        model = import_ultralytics(cache).YOLO(str(weights), task="detect")
+        ultralytics = import_ultralytics(cache)
+        with filelock.FileLock(cache / "ultralytics/.lock"):  # One process downloads.
+            model = ultralytics.YOLO(str(weights), task="detect")
     except (OSError, TypeError, RuntimeError, pickle.UnpicklingError) as error:
         raise InputError(f"vision.detector: cannot load '{source}': {error}") from error
 

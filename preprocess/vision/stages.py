@@ -25,10 +25,11 @@ def locate_images(dataset: Dataset, images: list[str]) -> dict[str, Path]:
     found = {
         image: next(filter(Path.is_file, dataset.image_paths(image)), None) for image in images
     }
-    if missing := [dataset.image_paths(image)[0] for image in images if found[image] is None]:
+    if missing := [image for image in images if found[image] is None]:
+        places = " or ".join(map(str, dataset.image_paths(missing[0])))
         raise InputError(
             f"{len(missing):,} of {len(images):,} images are missing: {some_of(missing, 20)}. "
-            f"{dataset.how_to_get()}"
+            f"The first should be at {places}. {dataset.how_to_get()}"
         )
     return {image: path for image, path in found.items() if path}
 

@@ -1,0 +1,55 @@
+import msgspec
+import pytest
+import torch
+
+from preprocess.embedder import load_sentence_model
+from preprocess.knowledge import selector
+from preprocess.workers import Workers
+from vlc_jax.config import settings
+from vlc_jax.vqa.questions import Question
+
+QUESTION = Question(1, "what is this", "image", ("x",))
+SENTENCES = ["this is b", "this is x", "this is c", "made of x", "what is this"]
+SCHEDULE = settings.Knowledge(
+    selector_epochs=30, selector_batch_size=4, selector_learning_rate=3e-3
+)
+
+
+def tune(tiny_bert, out, schedule=SCHEDULE):
+    pairs = [selector.Pair(QUESTION.text, one, 0.8 if "x" in one else 0.2) for one in SENTENCES]
+    selector.fine_tune(str(tiny_bert), pairs, schedule, 0, Workers("float32"), out)
+    return load_sentence_model(str(out), torch.device("cpu"), torch.float32)
+
+
+def test_pairs_are_balanced():
+    pairs = selector.training_pairs([(QUESTION, SENTENCES)], seed=0)
+    assert (
+        sorted(("x" in pair.sentence, pair.similarity) for pair in pairs)
+        == [(False, 0.2)] * 2 + [(True, 0.8)] * 2
+    )
+
+
+def test_tuning_ranks_sentences_with_the_answer_higher(tiny_bert, tmp_path):
+    untuned = load_sentence_model(str(tiny_bert), torch.device("cpu"), torch.float32)
+    (before,) = selector.rank(untuned, [QUESTION.text], [SENTENCES[:4]])
+    (after,) = selector.rank(tune(tiny_bert, tmp_path / "tuned"), [QUESTION.text], [SENTENCES[:4]])
+    assert set(after[:2]) == {"this is x", "made of x"} != set(before[:2])
+
+
+def test_interrupted_tuning_resumes_to_the_same_weights(tiny_bert, tmp_path, monkeypatch):
+    schedule = msgspec.structs.replace(SCHEDULE, selector_epochs=4)
+    monkeypatch.setattr(selector, "STEPS_A_CHUNK", 3)
+    whole, steps, seed = tune(tiny_bert, tmp_path / "whole", schedule), [], torch.manual_seed
+
+    def stop_once_at_step_4(step):
+        steps.append(step)
+        if steps == [0, 1, 2, 3, 4]:
+            raise KeyboardInterrupt
+        seed(step)
+
+    monkeypatch.setattr(torch, "manual_seed", stop_once_at_step_4)
+    with pytest.raises(KeyboardInterrupt):
+        tune(tiny_bert, tmp_path / "resumed", schedule)
+    resumed = tune(tiny_bert, tmp_path / "resumed", schedule)
+    assert steps[5:] == [3, 4, 5, 6, 7]
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)

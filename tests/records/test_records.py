@@ -1,0 +1,75 @@
+import io
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow_datasets as tfds
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from vlc_jax.errors import InputError
+from vlc_jax.records import tfrecord
+from vlc_jax.records.reader import Records
+from vlc_jax.records.schema import Record, Widths, tfds_features
+from vlc_jax.records.writer import check_writable
+
+seeded = settings(derandomize=True, deadline=None)
+
+
+def payloads_of(data):
+    return [payload for _, payload in tfrecord.scan(io.BytesIO(data), "file")]
+
+
+@seeded
+@given(st.lists(st.binary(max_size=40), min_size=1), st.data())
+def test_framing_round_trips_and_any_damage_is_noticed(payloads, data):
+    framed = bytearray(tfrecord.frame(payloads))
+    assert payloads_of(framed) == payloads
+    with pytest.raises(InputError, match="file: the record at byte"):
+        payloads_of(framed[: -data.draw(st.integers(1, 15))])
+    framed[data.draw(st.integers(0, len(framed) - 1))] ^= data.draw(st.integers(1, 255))
+    with pytest.raises(InputError, match="file: the record at byte"):
+        payloads_of(framed)
+
+
+@seeded
+@given(st.text(), st.lists(st.text()), arrays(np.float16, st.tuples(st.integers(0, 3), st.just(2))))
+def test_we_decode_what_tfds_encodes(text, answers, embeddings):
+    example, widths = (
+        {"text": text, "answers": answers, "inference_embeddings": embeddings},
+        Widths(9, 0, 2),
+    )
+    record = Record(
+        "questions", tfds_features("questions", example, widths).serialize_example(example), widths
+    )
+    assert (record["text"], record["answers"]) == (text, answers)
+    np.testing.assert_array_equal(record["inference_embeddings"], embeddings)
+
+
+def test_tfds_knows_the_splits_and_decodes_a_record(tiny_records):
+    info = tfds.builder_from_directory(tiny_records / "questions").info
+    assert {name: split.num_examples for name, split in info.splits.items()} == {
+        "train": 90,
+        "val": 21,
+    }
+    theirs = info.features.deserialize_example_np(
+        payloads_of(info.splits["val"].filepaths[0].read_bytes())[3]
+    )
+    np.testing.assert_array_equal(
+        theirs["word_pieces"], Records(tiny_records).examples("val")[3]["word_pieces"]
+    )
+
+
+def test_records_of_a_later_format_are_refused(tiny_records, tmp_path):
+    manifest = shutil.copytree(tiny_records, tmp_path / "records") / "records.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 2}))
+    with pytest.raises(InputError, match="Upgrade"):
+        Records(manifest.parent)
+
+
+def test_a_folder_of_other_files_is_not_written_to(tmp_path):
+    (tmp_path / "images").mkdir()
+    with pytest.raises(InputError, match="holds no records"):
+        check_writable(tmp_path)
