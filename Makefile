@@ -32,7 +32,7 @@ pretrained = @test -e "$(WORK)/vqa/run/.finished" || $(MAKE) --no-print-director
 help:
 	@sed -n 's/^\([a-z -]*\):.*## \(.*\)/make \1\n    \2/p' $(MAKEFILE_LIST)
 
--include ablations.mk tpu.mk
+include ablations.mk tpu.mk
 
 demo: install ## Train VLC-BERT on drawn scenes; needs no data set
 	$(VLC) demo --out "$(WORK)/demo" $(OPTIONS)

@@ -60,7 +60,7 @@ class Learner:
     def __init__(self, model: VLCBert, train: settings.Train, steps: int, setup: Setup) -> None:
         self.model, self.train, self.setup = model.to(DEVICE), train, setup
         if setup.compiled:
-            for layer in model.vlbert["encoder"].layer:
+            for layer in model.get_submodule("vlbert.encoder.layer").children():
                 layer.compile(dynamic=True)
         self.optimizer = torch.optim.AdamW(
             model.parameters(),

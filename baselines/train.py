@@ -94,9 +94,8 @@ def _accuracy(pupil: learner.Learner, recipe: Recipe, split: str) -> float:
     for step in range(len(feed)):
         passes = learner.to_passes(feed.batch(step, Share()), pupil.setup)
         for at, logits in pupil.logits(passes).items():
-            predictions[questions[at].id] = Prediction(
-                answers[logits.masked_fill(unknown, -torch.inf).argmax()]
-            )
+            best = int(logits.masked_fill(unknown, -torch.inf).argmax())
+            predictions[questions[at].id] = Prediction(answers[best])
     return score(recipe.config.dataset, questions, predictions)["accuracy"]
 
 

@@ -66,9 +66,9 @@ def _vocabulary(context: Context, dataset: Dataset, training: Sequence[Question]
     if wanted.file:
         found = context.local(wanted.file)
         return read_vocabulary(Path(found.source if found else wanted.file))
-    if dataset.vocabulary_file and not wanted.size:
+    rule = {key: value for key in ("min_count", "size") if (value := getattr(wanted, key))}
+    if dataset.vocabulary_file and not (rule and training):
         context.depends_on([file := context.data / dataset.vocabulary_file])
         if file.exists():
             return read_vocabulary(file)
-    rule = {key: value for key in ("min_count", "size") if (value := getattr(wanted, key))}
     return build_vocabulary(training, **(rule or dataset.vocabulary_rule))

@@ -71,7 +71,10 @@ def test_twins_differ_only_around_the_asked_object(tmp_path):
         pair = int(question_id) % 900000000
         difference = ImageChops.difference(scene(pair // 10), scene(900000000 + pair))
         left, top, right, bottom = difference.getbbox()
-        assert right - left <= 350
+        if train[int(question_id)]["question"].endswith("on the left?"):
+            assert x2 <= 0.5 < right / 700
+        else:
+            assert right - left <= 350
         assert left < 700 * (x1 + x2) / 2 < right and top < 400 * (y1 + y2) / 2 < bottom
         assert 49 * (x2 - x1) * (y2 - y1) > 4
 

@@ -83,7 +83,7 @@ def their_evaluation(tuned: bool) -> Side:
                 if isinstance(module, torch.nn.Linear):
                     module.bfloat16()
         # The whole split is one batch, so that sorting by length leaves the least padding.
-        passes = to_passes(*job.evaluation_batches(EVALUATED, setup.packed), setup)
+        passes = to_passes(job.evaluation_batches(EVALUATED, setup.packed)[0], setup)
         return lambda: [logits.topk(5) for logits in learner.logits(passes).values()]
 
     more_passes = [one._replace(passes=4 * one.passes) for one in _setups()]

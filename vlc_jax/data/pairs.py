@@ -20,7 +20,7 @@ from vlc_jax.vqa.questions import Question
 def read_pixels(images: Table, positions: np.ndarray) -> np.ndarray:
     pixels = np.empty((len(positions), IMAGE_SIDE, IMAGE_SIDE, 3), np.uint8)
     for at, record in enumerate(images.read(positions)):
-        pixels[at] = Image.open(io.BytesIO(record["pixels"]))
+        pixels[at] = np.asarray(Image.open(io.BytesIO(record["pixels"])))
     return pixels
 
 
@@ -62,7 +62,7 @@ class PairFeed:
             image = read_pixels(self.views, image)
         elif not self.resident:
             image = self.views[image]
-        inputs = Pair(image, self.vectors[examples])  # type: ignore[arg-type]
+        inputs = Pair(image, self.vectors[examples])
         if self.labels is None:
             return Batch(inputs, {}, {}, examples)
         return Batch(inputs, {"answer": self.labels[examples]}, {"answer": examples >= 0}, examples)

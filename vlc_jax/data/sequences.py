@@ -71,9 +71,9 @@ class SequenceFeed:
     def batch(self, step: int, share: Share) -> Batch:
         mine = share.of(self.packing.rows[step])
         rows, slots, starts = (part[step].tolist() for part in self.packing.placement)
-        mirrored = np.zeros(len(rows), bool)
+        mirrored = [False] * len(rows)
         if self.seed is not None and self.config.mirror:
-            mirrored = random(self.seed, Stream.MIRROR, step).random(len(rows)) < 0.5
+            mirrored = (random(self.seed, Stream.MIRROR, step).random(len(rows)) < 0.5).tolist()
 
         placed = [at for at, row in enumerate(rows) if row in mine]
         examples = self.schedule[step, placed]
@@ -145,7 +145,7 @@ class SequenceFeed:
             regions - start,
             regions - start + 1,
         )
-        rows.geometry[row, regions:end] = geometry(boxes, *image["size"], mirror)
+        rows.geometry[row, regions:end] = geometry(boxes, image["size"], mirror)
         rows.features[row, regions:end] = image["features"]
 
     def _add_inferences(self, rows: Any, row: int, slot: int, question: Record) -> None:
@@ -166,13 +166,13 @@ class SequenceFeed:
                 batch.targets["answer"][row, slot, self.answer_ids[answer]] = target
         if self.supervised[batch.example[row, slot]]:
             batch.counted["attention"][row, slot] = True
-            target = attention_target(question["mentions_answer"], self.config.inferences)
-            batch.targets["attention"][row, slot] = target
+            weights = attention_target(question["mentions_answer"], self.config.inferences)
+            batch.targets["attention"][row, slot] = weights
 
 
-def geometry(boxes: np.ndarray, width: int, height: int, mirror: bool) -> np.ndarray:
+def geometry(boxes: np.ndarray, size: Sequence[int], mirror: bool) -> np.ndarray:
     """From corners in pixels to centre and size, as fractions of the image."""
-    low, high = boxes[:, :2], boxes[:, 2:]
+    (width, height), low, high = size, boxes[:, :2], boxes[:, 2:]
     centre_and_size = np.concatenate([(low + high) / 2, high - low], axis=1)
     if mirror:
         centre_and_size[:, 0] = width - 1 - centre_and_size[:, 0]

@@ -33,11 +33,12 @@ IMAGES_A_DEVICE = 32
 
 class BinaryFamily:
     inputs: tuple[str, ...] = ("features", "embedder")
+    answers: Sequence[str] = ANSWERS
 
     def __init__(self, config: Config, widths: Widths, answers: Sequence[str]) -> None:
         model = config.model
         assert not isinstance(model, settings.VLCBert)
-        self.model, self.seed, self.answers = model, config.seed, list(ANSWERS)
+        self.model, self.seed = model, config.seed
         if not widths.embedding or config.vision.features not in ("pixels", "grid"):
             raise InputError(
                 "A binary model needs records with a text.embedder, and with vision.features "

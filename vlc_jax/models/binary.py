@@ -123,7 +123,7 @@ class BinaryVqa(Model):
         image = inputs.image if self.vit is None else view(self.config, self.vit(inputs.image))
         combined, attention = self.combine(image, inputs.question, rngs)
         hidden = dropout(nnx.relu(self.hidden(combined)), self.config.dropout, rngs)
-        yes = self.output(hidden).astype(jnp.float32)
+        yes = self.output(hidden, jnp.float32)
         # The sigmoids of these two are the probabilities of "no" and "yes".
         return Output(jnp.concatenate([-yes, yes], axis=-1), attention)
 

@@ -44,11 +44,13 @@ class Linear(nnx.Module):
         self.kernel = nnx.Param(init(rngs.params(), (inputs, outputs)))
         self.bias = nnx.Param(jnp.zeros(outputs))
 
-    def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
-        tokens = x.astype(self.dtype).reshape(-1, x.shape[-1])
+    def __call__(
+        self, x: Float[Array, "... inputs"], result: DTypeLike | None = None
+    ) -> Float[Array, "... outputs"]:
+        tokens, result = x.astype(self.dtype).reshape(-1, x.shape[-1]), result or self.dtype
         # The bias is added in float32, so that its gradient is summed in float32 too.
-        y = product("ti,io->to", tokens, self.kernel[...], self.dtype) + self.bias[...]
-        return y.astype(self.dtype).reshape(*x.shape[:-1], -1)
+        y = product("ti,io->to", tokens, self.kernel[...], result) + self.bias[...]
+        return y.astype(result).reshape(*x.shape[:-1], -1)
 
 
 def layer_norm(

@@ -44,4 +44,4 @@ class ViT(nnx.Module):
         class_token = self.class_token(jnp.zeros((batch, 1), int))
         x = jnp.concatenate([class_token, patches], axis=1) + self.positions.embedding[...]
         x = self.norm(self.encoder(x))
-        return Encoded(x[:, 1:], jnp.tanh(self.pooler(x[:, 0]).astype(jnp.float32)))
+        return Encoded(x[:, 1:], jnp.tanh(self.pooler(x[:, 0], jnp.float32)))

@@ -114,7 +114,7 @@ class AnswerHead(nnx.Module):
 
     def __call__(self, mask_state: Array, rngs: nnx.Rngs | None) -> Array:
         hidden = dropout(self.norm(gelu(self.transform(mask_state))), self.rate, rngs)
-        return self.answers(hidden).astype(jnp.float32)
+        return self.answers(hidden, jnp.float32)
 
 
 class VLCBert(Model):

@@ -8,11 +8,12 @@ from PIL import Image
 
 from preprocess.datasets.scenes.canvas import Box, background, place
 from preprocess.datasets.scenes.objects import OBJECTS
-from preprocess.datasets.scenes.official import Entry, write_json, write_split
+from preprocess.datasets.scenes.official import Entry, write_split
+from vlc_jax.files import write_json
+from vlc_jax.vqa.datasets.abstract import COMPLEMENT
 
 WIDTH, HEIGHT = 700, 400
 SMALLEST = 0.88  # Even a third of the scene then gives an object about four of ViT-B/32's patches.
-COMPLEMENT_OFFSET = 900_000_000
 
 
 def write_balanced_scenes(data: Path, train: int, val: int, seed: int = 0) -> None:
@@ -39,22 +40,33 @@ def write_balanced_scenes(data: Path, train: int, val: int, seed: int = 0) -> No
 
 
 def _draw_pair(source_id: int, random: Random) -> Iterator[tuple[Entry, Image.Image, Box]]:
-    """The original scene and then its complement, each with the box of the object that differs."""
-    count = random.choice((2, 3))
-    asked, stand_in, *bystanders = random.sample(OBJECTS, count + 1)
+    """The original scene and then its complement, each with the box where "yes" has the object.
+
+    Half of the pairs differ in what is there, and half only in where it is.
+    """
+    count, asks_where = random.choice((2, 3)), source_id % 4 < 2
+    asked, other, *bystanders = random.sample(OBJECTS, count + (not asks_where))
     rooms = [
         (WIDTH * column // count + 3, 20, WIDTH * (column + 1) // count - 3, HEIGHT - 20)
-        for column in random.sample(range(count), count)
+        for column in range(count)
     ]
+    if asks_where:
+        question = f"Is there {asked.name} on the left?"
+        changing = [rooms.pop(0), rooms.pop()]
+    else:
+        question = f"Is there {asked.name} in the picture?"
+        changing = [rooms.pop(random.randrange(count))]
     shared = background(WIDTH, HEIGHT, random)
-    for thing in bystanders:
-        place(shared, thing, rooms.pop(), SMALLEST, random)
+    for thing, room in zip(bystanders, rooms, strict=True):
+        place(shared, thing, room, SMALLEST, random)
 
-    question = f"Is there {asked.name} in the picture?"
-    complement_id = COMPLEMENT_OFFSET + 10 * source_id
+    complement_id = COMPLEMENT + 10 * source_id
     ids = (source_id, 10 * source_id), (complement_id, complement_id)
     answers = ("yes", "no") if source_id % 2 else ("no", "yes")
     for (image_id, question_id), answer in zip(ids, answers, strict=True):
-        scene = shared.copy()
-        box = place(scene, asked if answer == "yes" else stand_in, rooms[0], SMALLEST, random)
-        yield Entry(image_id, question_id, question, answer, "is there", "yes/no"), scene, box
+        scene, things = shared.copy(), (asked, other) if answer == "yes" else (other, asked)
+        boxes = [
+            place(scene, thing, room, SMALLEST, random)
+            for thing, room in zip(things, changing, strict=False)
+        ]
+        yield Entry(image_id, question_id, question, answer, "is there", "yes/no"), scene, boxes[0]

@@ -1,9 +1,10 @@
 """Writes questions and annotations in the JSON format that the VQA data sets share."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from vlc_jax.files import write_json
 
 PEOPLE = 10
 
@@ -15,13 +16,6 @@ class Entry(NamedTuple):
     answer: str
     question_type: str
     answer_type: str
-
-
-def write_json(path: Path, content: object) -> None:
-    """Renames the file into place, so that one that exists is whole."""
-    partial = path.with_suffix(".partial")
-    partial.write_text(json.dumps(content), encoding="utf-8")
-    partial.replace(path)
 
 
 def write_split(

@@ -70,7 +70,7 @@ def checked(questions: list[Question], source: object) -> list[Question]:
     if not questions:
         raise InputError(f"{source} has no questions.")
     counts = Counter(str(question.id) for question in questions)
-    faults = {
+    faults: dict[str, list] = {
         "repeats the ids": [key for key in counts if counts[key] > 1],
         "has empty questions:": [q.id for q in questions if not q.text.strip()],
         f"has questions of over {LONGEST_QUESTION:,} characters:": [
