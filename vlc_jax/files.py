@@ -1,8 +1,10 @@
 """Reading and writing whole files, on disk or in a bucket."""
 
+import contextlib
 import hashlib
 import os
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import fsspec.config
@@ -26,10 +28,8 @@ def exists(path: epath.Path) -> bool:
     """The first look at a path that the user gave, which is where a bucket refuses access."""
     if is_remote(path) and not os.fspath(path).startswith("gs://"):
         raise InputError(f"{path} is neither a local path nor a gs:// address.")
-    try:
+    with explained(f"Cannot reach {path}"):
         return path.exists()
-    except Exception as error:  # The bucket's libraries have no error class in common.
-        raise InputError(f"Cannot reach {path}: {reason(error)}") from error
 
 
 def read_text(path: epath.PathLike) -> str:
@@ -60,6 +60,15 @@ def open_bucket(folder: epath.Path) -> "tensorstore.KvStore":
     return tensorstore.KvStore.open(f"{folder}/", context=context).result()
 
 
+@contextlib.contextmanager
+def explained(what: str) -> Iterator[None]:
+    """Makes an InputError of any failure, as the storage libraries share no class of error."""
+    try:
+        yield
+    except Exception as error:
+        raise InputError(f"{what}: {reason(error)}") from error
+
+
 def reason(error: BaseException) -> str:
     """The first line of an error's root cause, less the state that TensorStore appends."""
     if error.__cause__:
@@ -71,7 +80,8 @@ def write_whole(path: epath.PathLike, content: bytes) -> None:
     """Replaces a file in one step, so that a kill leaves the old content or the new."""
     path = epath.Path(path)
     if is_remote(path):  # An object appears only when its upload is complete.
-        path.write_bytes(content)
+        with explained(f"Cannot write {path}"):
+            path.write_bytes(content)
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")

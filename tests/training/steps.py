@@ -3,6 +3,7 @@
 JAX fixes its devices once, so this is a process of its own, which prints JSON.
 """
 
+import io
 import json
 import math
 import re
@@ -11,6 +12,7 @@ import sys
 import jax
 import numpy as np
 from msgspec.structs import replace
+from PIL import Image
 
 from baselines.synthetic import FULL_WIDTHS, synthetic_contents
 from vlc_jax.config import load_config
@@ -19,6 +21,7 @@ from vlc_jax.data.order import shuffled_epochs
 from vlc_jax.families import family_of
 from vlc_jax.mesh import Devices
 from vlc_jax.records.memory import MemoryRecords
+from vlc_jax.records.schema import IMAGE_SIDE
 from vlc_jax.training.step import Stepper
 
 COLLECTIVE = re.compile(
@@ -26,7 +29,7 @@ COLLECTIVE = re.compile(
 )
 
 
-def describe(name, settings, compile_it):
+def describe(name, settings, how):
     config = load_config(name, sets=settings)
     devices, size = Devices(config.train.fsdp), config.train.batch_size
     regions = config.vision.grid**2 if config.vision.features == "grid" else None
@@ -34,6 +37,9 @@ def describe(name, settings, compile_it):
     if name.startswith("binary"):
         questions = contents.splits["train"]
         contents.splits = {"train": [replace(one, answers=("yes",)) for one in questions]}
+    if config.vision.features == "pixels":
+        Image.new("RGB", (IMAGE_SIDE, IMAGE_SIDE)).save(png := io.BytesIO(), "png")
+        contents.image_record = lambda name: {"pixels": png.getvalue()}
     records = MemoryRecords(contents)
     family = family_of(config, FULL_WIDTHS, records.vocabulary.answers)
     plan = Plan(shuffled_epochs(2 * size, size, 1, 0), 8 * config.train.accumulation, 0)
@@ -48,7 +54,7 @@ def describe(name, settings, compile_it):
         "state": sum(4 * leaf.size for leaf in state),
         "state_a_device": sum(4 * math.prod(x.sharding.shard_shape(x.shape)) for x in state),
     }
-    if not compile_it:
+    if how == "export":
         exported = jax.export.export(stepper.update, platforms=("tpu", "cuda"))(*arguments)
         return found | {"platforms": exported.platforms, "devices": exported.nr_devices}
     program = stepper.update.lower(*arguments).compile().as_text()

@@ -23,6 +23,7 @@ from vlc_jax.data.order import shuffled_epochs
 from vlc_jax.data.prefetch import prefetch
 from vlc_jax.errors import InputError
 from vlc_jax.families import family_of
+from vlc_jax.files import copy_folder, write_whole
 from vlc_jax.mesh import Devices
 from vlc_jax.records.reader import Records
 from vlc_jax.records.writer import write_records
@@ -50,7 +51,7 @@ def quick_leases(monkeypatch):
 
 
 def test_a_run_in_a_bucket_stops_is_killed_and_resumes(
-    cli, training, remote_records, tiny_run, quick_leases
+    cli, bucket, training, remote_records, tiny_run, quick_leases
 ):
     command = training(run := "gs://bucket/runs/tiny", records=remote_records)
     (stopped,), (killed,) = jobs.run(
@@ -60,6 +61,7 @@ def test_a_run_in_a_bucket_stops_is_killed_and_resumes(
     assert "at step 4." in killed.printed
     assert "Waiting" not in killed.printed
 
+    bucket.put("runs/tiny/checkpoints/2/commit_success.txt", b"")  # As if killed while deleting it.
     cli(*command)
     assert_identical(run, tiny_run)
     assert [path.name for path in epath.Path(run, "checkpoints").iterdir()] == ["18"]
@@ -76,6 +78,18 @@ def test_two_processes_train_and_resume_in_a_bucket(training, remote_records):
     assert [one.code for one in (*stopped, *resumed)] == [STOPPED, STOPPED, 0, 0], resumed
     assert "at step 9." in resumed[0].printed
     assert column(run, "step") == list(range(1, 19))
+
+
+def test_a_selector_is_copied_with_its_subfolders(bucket):
+    for name in ("config.json", "pooling/config.json"):
+        bucket.put(f"selector/{name}", name.encode())
+    copy_folder(epath.Path("gs://bucket/selector"), copy := epath.Path("gs://bucket/copy"))
+    assert (copy / "pooling/config.json").read_text() == "pooling/config.json"
+
+
+def test_a_write_that_the_bucket_refuses_is_explained(bucket):
+    with pytest.raises(InputError, match="Cannot write gs://private/out: Anonymous caller"):
+        write_whole("gs://private/out", b"")
 
 
 def test_a_second_trainer_is_refused_while_the_first_lives(bucket, quick_leases):

@@ -104,7 +104,9 @@ def half_done_on_four_devices(pair, tmp_path):
 
 def assert_same_losses(run, reference):
     assert column(run, "step") == column(reference, "step")
-    np.testing.assert_allclose(column(run, "loss"), column(reference, "loss"), rtol=0, atol=1e-5)
+    difference = np.abs(np.subtract(column(run, "loss"), column(reference, "loss"))).max()
+    print(f"{run.name}: the losses differ by at most {difference:.1e}")
+    assert difference < 1e-5
     assert column(run, "accuracy") == column(reference, "accuracy")
 
 

@@ -33,6 +33,7 @@ def test_sigterm_a_full_disk_and_sigkill_lose_nothing(cli, training, tiny_run, t
     assert "Traceback" not in full.printed
     assert "at step 4." in killed.printed
 
+    (tmp_path / "checkpoints/2/weights").mkdir(parents=True)  # As if killed while deleting it.
     cli(*command)
     assert_identical(tmp_path, tiny_run)
     assert saved_steps(tmp_path) == ["18"]
@@ -63,19 +64,19 @@ def test_a_folder_that_a_kill_left_half_made_is_taken_up(cli, training, tiny_run
 def test_early_stopping_remembers_its_best_epoch_across_a_resume(
     cli, training, tmp_path, monkeypatch
 ):
-    accuracies = iter([50.0, 40.0, 45.0, 45.0])
+    accuracies = iter([50.0, 40.0, 40.0])
     monkeypatch.setattr(loop, "score", lambda *_: {"accuracy": next(accuracies)})
-    settings = ("train.epochs=5", "train.patience=2", "train.keep_checkpoints=3")
+    settings = ("train.patience=1", "train.keep_checkpoints=2")
     cli(*training(whole := tmp_path / "whole", *settings))
-    assert column(whole, "accuracy") == [50, 40, 45]
+    assert column(whole, "accuracy") == [50, 40]
 
-    resumed, first_epoch = (shutil.copytree(whole, tmp_path / name) for name in "ab")
-    shutil.rmtree(resumed / "checkpoints/18")
+    resumed = shutil.copytree(whole, tmp_path / "resumed")
+    shutil.rmtree(resumed / "checkpoints/12")
+    first_epoch = weights(resumed)
     cli(*training(resumed, *settings))
     assert_identical(resumed, whole)
-    for step in (12, 18):
-        shutil.rmtree(first_epoch / f"checkpoints/{step}")
-    np.testing.assert_equal(weights(resumed), weights(first_epoch))
+    shutil.rmtree(resumed / "checkpoints/6")
+    np.testing.assert_equal(weights(resumed), first_epoch)
 
 
 def test_a_reader_moves_on_when_the_trainer_deletes_its_checkpoint(tiny_run, tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ import safetensors.numpy
 from etils import epath
 
 from vlc_jax.errors import InputError
-from vlc_jax.files import BUCKET_REQUESTS, exists, is_remote, open_bucket, read_json, reason
+from vlc_jax.files import BUCKET_REQUESTS, exists, explained, is_remote, open_bucket, read_json
 from vlc_jax.records import tfrecord
 from vlc_jax.records.schema import FORMAT_VERSION, MANIFEST, Manifest, Record, VocabularyFile
 from vlc_jax.vqa.questions import Question
@@ -154,12 +154,8 @@ class BucketTable(Table):
 
     def _receive(self, position: int, request: Any) -> Record:
         path, offset = self._path(position), self._offset(position)
-        try:
+        with explained(f"{path}: cannot read the record at byte {offset}"):
             reply = request.result()
-        except ValueError as error:
-            raise InputError(
-                f"{path}: cannot read the record at byte {offset}: {reason(error)}"
-            ) from error
         if reply.state == "missing":
             raise InputError(f"{path} is missing.")
         payload = tfrecord.next_record(io.BytesIO(reply.value), path, offset)

@@ -12,7 +12,7 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 from vlc_jax.errors import InputError
-from vlc_jax.files import is_remote, reason
+from vlc_jax.files import explained, is_remote, reason
 from vlc_jax.mesh import Devices
 from vlc_jax.models.base import Weights
 from vlc_jax.training import hosts
@@ -104,7 +104,7 @@ class Checkpoints:
     def _explaining_failure(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError) as error:
+        except Exception as error:
             raise InputError(
                 f"Cannot save a checkpoint in {self.run}: {reason(error)}. The one before is "
                 "kept; mend the cause and run the same command to resume."
@@ -130,12 +130,10 @@ class Checkpoints:
 
     def _read(self, step: int, read: Callable[[Progress], Any]) -> Any:
         folder = self._folder / str(step)
-        try:
+        with explained(f"Cannot load the checkpoint {folder}"):
             saved = ocp.JsonCheckpointHandler().restore(folder / "progress")
             self._progress = msgspec.convert(saved, Progress)
             return read(self._progress)
-        except Exception as error:  # Orbax wraps some failures in a bare Exception.
-            raise InputError(f"Cannot load the checkpoint {folder}: {reason(error)}") from error
 
     def _restore(self, progress: Progress, tree: str, like: Any) -> Any:
         request = ocp.args.PyTreeRestore(

@@ -14,7 +14,7 @@ import filelock
 from etils import epath
 
 from vlc_jax.errors import InputError
-from vlc_jax.files import is_remote, open_bucket, reason
+from vlc_jax.files import explained, is_remote, open_bucket
 from vlc_jax.training import hosts
 
 log = logging.getLogger(__name__)
@@ -125,10 +125,8 @@ class Lease:
         self._renewed_at = time.monotonic()
 
     def _wait_for(self, request: Any) -> Any:
-        try:
+        with explained(f"Cannot lock {self._folder}"):
             return request.result()
-        except ValueError as error:
-            raise InputError(f"Cannot lock {self._folder}: {reason(error)}") from error
 
     def _taken(self, found: Any) -> InputError:
         holder = found.value.decode(errors="replace").partition("\n")[0] or "since gone"
