@@ -122,6 +122,6 @@ if __name__ == "__main__":
     for fields in json.loads(sys.argv[1]):
         faulthandler.dump_traceback_later(SECONDS_A_COMMAND, exit=True)
         code = _carry_out(Command(**fields))
-        assert "torch" not in sys.modules, "A TPU VM has no PyTorch."
+        assert not {"torch", "preprocess"} & set(sys.modules), "A TPU VM has neither."
         print(f"{code:3}", end="\0")
     sys.exit(code)

@@ -19,7 +19,7 @@ def checksum(data: bytes) -> int:
 
 
 def frame(payloads: Iterable[bytes]) -> bytes:
-    parts = []
+    parts: list[bytes] = []
     for payload in payloads:
         length_checksum = checksum(struct.pack("<Q", len(payload)))
         parts += HEADER.pack(len(payload), length_checksum), payload, FOOTER.pack(checksum(payload))
