@@ -24,7 +24,7 @@ class Fusion(nn.Module):
         )
 
     def forward(self, inferences: Tensor, question: Tensor) -> tuple[Tensor, Tensor]:
-        keys = self.norm(torch.cat([inferences, question[:, None]], dim=1).float())
+        keys = self.norm(torch.cat([inferences.float(), question[:, None].float()], dim=1))
         token, attention = self.fusion(keys[:, -1:], keys, keys)
         return token[:, 0], attention[:, 0]
 
