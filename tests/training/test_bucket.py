@@ -50,6 +50,7 @@ def quick_leases(monkeypatch):
     monkeypatch.setattr(lock, "RENEWAL_SECONDS", 0.2)
 
 
+@pytest.mark.slow
 def test_a_run_in_a_bucket_stops_is_killed_and_resumes(
     cli, bucket, training, remote_records, tiny_run, quick_leases
 ):

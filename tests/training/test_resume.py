@@ -53,6 +53,7 @@ def test_sigterm_during_the_last_save_lets_it_finish(cli, training, tmp_path, mo
     assert saved_steps(tmp_path) == ["17", "18"]
 
 
+@pytest.mark.slow
 def test_a_folder_that_a_kill_left_half_made_is_taken_up(cli, training, tiny_run, tmp_path):
     shutil.copy(tiny_run / "run.json", tmp_path)
     (partial := tmp_path / ".answers.json.1.partial").touch()
@@ -61,6 +62,7 @@ def test_a_folder_that_a_kill_left_half_made_is_taken_up(cli, training, tiny_run
     assert not partial.exists()
 
 
+@pytest.mark.slow
 def test_early_stopping_remembers_its_best_epoch_across_a_resume(
     cli, training, tmp_path, monkeypatch
 ):
