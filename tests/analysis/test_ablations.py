@@ -9,7 +9,9 @@ from vlc_jax.records.writer import write_records
 from vlc_jax.run import Run
 
 
-def test_ablations_share_records_free_the_disk_and_resume(tiny_config, tmp_path, cli, monkeypatch):
+def test_ablations_share_records_free_the_disk_and_resume(
+    tiny_config, tiny_run, tmp_path, cli, monkeypatch
+):
     def prepare(config, data, out, cache):
         splits = {"train": 16, "val": 8}
         write_records(out, synthetic_contents(config, splits, widths=WIDTHS, answers=6, regions=2))
@@ -18,7 +20,7 @@ def test_ablations_share_records_free_the_disk_and_resume(tiny_config, tmp_path,
     write_knowledge_scenes(tmp_path / "data", train=2, val=2)
     out = tmp_path / "out"
     command = ["ablations", tiny_config, "--data", tmp_path / "data", "--out", out, "--seeds", 1]
-    command += ["--set", "model.layers=1", "--set", "train.epochs=1", "--set", "seed=3"]
+    command += ["--init", tiny_run, "--set", "train.epochs=1", "--set", "seed=3"]
     command += ["--only", "no-commonsense", "tags-0"]
 
     table = cli(*command)
@@ -27,6 +29,7 @@ def test_ablations_share_records_free_the_disk_and_resume(tiny_config, tmp_path,
     assert table.endswith("44.42\n")
     configs = [Run(out / name / "seed-3").config for name in names]
     assert [(c.model.inferences, c.knowledge.tags) for c in configs] == [(5, 2), (0, 2), (5, 0)]
+    assert Run(out / "tags-0/seed-3").manifest.ancestors[0].run == str(tiny_run)
     assert sorted(path.parent.name for path in out.glob("*/records")) == ["full", "tags-0"]
     assert list(out.glob("*/*/checkpoints/*/weights")) == [
         out / "full/seed-3/checkpoints/1/weights"

@@ -3,14 +3,14 @@
 import bisect
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vlc_jax.report.comparison import Variant
-from vlc_jax.run import read_metrics
+from vlc_jax.run import Run, read_metrics
 
-TITLES = {"loss": "Training loss", "accuracy": "Accuracy after each epoch, %"}
+TITLES = {"loss": "Answer loss in training", "accuracy": "Accuracy on {split}, %"}
 MOST_POINTS = 200
 
 
@@ -32,8 +32,9 @@ class Chart(NamedTuple):
 
 
 def learning_curves(variants: Sequence[Variant]) -> list[Chart]:
-    logs = [(at, read_metrics(run.folder)) for at, one in enumerate(variants) for run in one.runs]
-    charts = []
+    logs = [(at, _log_of(run)) for at, one in enumerate(variants) for run in one.runs]
+    splits = dict.fromkeys(one.runs[0].config.train.eval_split for one in variants)
+    watched, charts = " or ".join(filter(None, splits)), []
     for key, title in TITLES.items():
         lines = [
             (at, _thinned(points))
@@ -45,8 +46,15 @@ def learning_curves(variants: Sequence[Variant]) -> list[Chart]:
             low, high = values.min(), values.max()
             # The first few losses would flatten all the later ones.
             y_axis = _log_axis if key == "loss" and high > 5 * low > 0 else _axis
-            charts.append(Chart(title, _axis(0, epochs.max()), y_axis(low, high), lines))
+            x, y = _axis(0, epochs.max()), y_axis(low, high)
+            charts.append(Chart(title.format(split=watched), x, y, lines))
     return charts
+
+
+def _log_of(run: Run) -> list[dict[str, Any]]:
+    """Without the attention loss, which grows with K and so does not compare across runs."""
+    lines = read_metrics(run.folder)
+    return [line | {"loss": line.get("answer_loss", line["loss"])} for line in lines]
 
 
 def _thinned(points: list[tuple[float, float]]) -> np.ndarray:

@@ -44,7 +44,7 @@ class Forward:
         whole = jax.lax.with_sharding_constraint(weights, self.devices.replicated)
         output = self.family.blueprint.bind(whole)(look_up(batch.inputs, resident))
         logits, best = jax.lax.top_k(
-            jnp.where(self._allowed, output.logits, -jnp.inf), min(BEST, self._allowed.sum())
+            jnp.where(self._allowed, output.logits, -jnp.inf), min(BEST, int(self._allowed.sum()))
         )
         answers = (best, jax.nn.sigmoid(logits), output.attention)
         flat = jax.tree.map(lambda x: x.reshape(-1, x.shape[-1]), answers)
