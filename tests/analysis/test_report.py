@@ -187,8 +187,8 @@ def test_the_bootstrap_is_paired_and_feels_the_seeds():
 
 
 def test_images_shrink_to_the_budget(tmp_path):
-    noise = np.random.default_rng(0).integers(256, size=(480, 640, 3), dtype=np.uint8)
-    Image.fromarray(noise).resize((160, 120)).resize((640, 480), 0).save(tmp_path / "noise.png")
+    noise = np.random.default_rng(0).integers(256, size=(80, 80, 3), dtype=np.uint8)
+    Image.fromarray(noise).resize((640, 640), Image.Resampling.NEAREST).save(tmp_path / "noise.png")
     images = embed_images(dict.fromkeys("ab", tmp_path / "noise.png"), budget=6000)
     assert 3000 < sum(map(len, images.values())) <= 6000
 
