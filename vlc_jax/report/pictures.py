@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 LARGEST_SIDE, SMALLEST_SIDE = 480, 32
 QUALITY = 55
 # Of a photograph at that quality, in base64, for each pixel of the square that it fits in.
-USUAL_BYTES_A_PIXEL = 0.24
+USUAL_BYTES_A_PIXEL = 0.18
 
 
 def find_images(
