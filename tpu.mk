@@ -3,7 +3,7 @@
 TPU ?= vlc-jax
 TPU_TYPE ?= v5litepod-16
 TPU_RUNTIME ?= v2-alpha-tpuv5-lite
-CONFIG ?= vqa
+tpu-%: CONFIG ?= vqa
 
 required = $(or $($(1)),$(error Set $(1), as in $(1)=$(2)))
 quoted = '$(subst ','\'',$(1))'

@@ -48,7 +48,8 @@ class Answerer:
                 f"{run} reads imported features or inferences, which a new image lacks."
             )
         start_jax()
-        self._family, self._weights = load_model(self._run, devices := Devices())
+        self._family, weights = load_model(self._run, devices := Devices())
+        self._weights = self._family.blueprint.for_inference(weights)
         self._forward = Forward(self._family, devices)
         self._pipeline: Pipeline | None = None
 

@@ -21,7 +21,7 @@ def _pixels() -> np.ndarray:
 def ours() -> Side:
     start_jax()
     blueprint = Blueprint(lambda rngs: ViT(ViTSizes(), "bfloat16", rngs))
-    weights = jax.device_put(random_weights(blueprint))
+    weights = jax.device_put(blueprint.for_inference(random_weights(blueprint)))
     encode = jit(lambda weights, pixels: blueprint.bind(weights)(pixels))
     batches = [*map(jax.device_put, np.split(_pixels(), IMAGES // IMAGES_A_DEVICE))]
     return Side(lambda: jax.device_get([encode(weights, batch) for batch in batches]))

@@ -44,10 +44,8 @@ def our_updates(regions: int | None) -> Side:
 def our_evaluation() -> Side:
     start_jax()
     job, devices = Workload(CONFIG, EVALUATED), Devices()
-    forward, weights = (
-        Forward(job.family, devices),
-        devices.replicate(random_weights(job.family.blueprint)),
-    )
+    forward, blueprint = Forward(job.family, devices), job.family.blueprint
+    weights = devices.replicate(blueprint.for_inference(random_weights(blueprint)))
     batches = [
         *map(devices.shard, job.evaluation_batches(CONFIG.train.batch_size, multiple=devices.count))
     ]

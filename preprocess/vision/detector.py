@@ -59,12 +59,12 @@ def import_ultralytics(cache: Path) -> Any:
         YOLO_VERBOSE="0",
         YOLO_CONFIG_DIR=str(cache / "ultralytics"),
     )
-    threads, open_image = torch.get_num_threads(), Image.open
-    import ultralytics
+    # Importing it would limit PyTorch to one thread, and patch Pillow to install plugins.
+    os.environ.setdefault("OMP_NUM_THREADS", str(torch.get_num_threads()))
+    open_image = Image.open
+    import ultralytics.models
 
-    # Importing it patches Pillow and limits PyTorch's threads.
     Image.open = open_image
-    torch.set_num_threads(threads)
     return ultralytics
 
 
@@ -94,6 +94,10 @@ def _ultralytics(source: str, size: int, device: torch.device, cache: Path) -> D
             for one in found
         ]
 
+    # Its first prediction takes a thread from PyTorch, for every later stage too.
+    threads = torch.get_num_threads()
+    detect([Image.new("RGB", (size, size))])
+    torch.set_num_threads(threads)
     return detect
 
 

@@ -96,7 +96,8 @@ def test_a_real_yolo_finds_drawn_shapes(tmp_path, monkeypatch):
     model = ultralytics.nn.tasks.DetectionModel("yolov5n.yaml", nc=2, verbose=False)
     model.args, model.names = ultralytics.cfg.get_cfg(), {0: "disc", 1: "square"}
     optimizer = torch.optim.Adam(model.parameters(), 2e-3)
-    for _ in range(300):
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 400)
+    for _ in range(400):
         kinds = random.integers(2, size=8)
         images, boxes = zip(*map(draw, kinds), strict=True)
         batch = {
@@ -107,6 +108,7 @@ def test_a_real_yolo_finds_drawn_shapes(tmp_path, monkeypatch):
         }
         model.loss(batch)[0].sum().backward()
         optimizer.step()
+        schedule.step()
         optimizer.zero_grad()
     del model.criterion, model.args
     torch.save({"model": model, "train_args": {}}, file := tmp_path / "shapes.pt")

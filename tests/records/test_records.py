@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import arrays
 from vlc_jax.errors import InputError
 from vlc_jax.records import tfrecord
 from vlc_jax.records.reader import Records
-from vlc_jax.records.schema import Record, Widths, tfds_features
+from vlc_jax.records.schema import Record, Widths, serialize, tfds_features
 from vlc_jax.records.writer import check_writable
 
 seeded = settings(derandomize=True, deadline=None)
@@ -73,3 +73,10 @@ def test_a_folder_of_other_files_is_not_written_to(tmp_path):
     (tmp_path / "images").mkdir()
     with pytest.raises(InputError, match="holds no records"):
         check_writable(tmp_path)
+
+
+def test_features_are_serialised_in_one_order():
+    example = {"text": "?", "id": "1", "image": 0, "phrase": "", "answers": ["a"]}
+    payload = serialize(tfds_features("questions", example, Widths(9, 0, 0)), example)
+    places = [payload.index(name.encode()) for name in sorted(example)]
+    assert places in (sorted(places), sorted(places, reverse=True))

@@ -124,7 +124,7 @@ class BinaryFamily:
             return compiled(lambda grid: view(self.model, Encoded(grid[:, 1:], grid[:, 0])))
         blueprint, weights = _pretrained_vit(self.model.vit, self.vit, self.model.dtype)
         encode = compiled(lambda weights, pixels: view(self.model, blueprint.bind(weights)(pixels)))
-        return functools.partial(encode, devices.replicate(weights))
+        return functools.partial(encode, devices.replicate(blueprint.for_inference(weights)))
 
 
 def _pretrained_vit(name: str, sizes: ViTSizes, dtype: str) -> tuple[Blueprint, Weights]:

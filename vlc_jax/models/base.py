@@ -7,6 +7,8 @@ import jax
 from flax import nnx
 from jaxtyping import Array, Float
 
+from vlc_jax.models.layers import Linear
+
 Weights = dict[str, Any]
 
 
@@ -30,13 +32,23 @@ class Blueprint:
 
     def __init__(self, build: Callable[[nnx.Rngs], nnx.Module]) -> None:
         self._build = build
-        self._graph, state = nnx.split(nnx.eval_shape(lambda: build(nnx.Rngs(0))))
+        module = nnx.eval_shape(lambda: build(nnx.Rngs(0)))
+        self._graph, state = nnx.split(module)
         self._structure = jax.tree.structure(state)
         self.shapes = {name: leaf.shape for name, leaf in _flatten(state).items()}
+        self._kernel_dtypes = {
+            ".".join(map(str, (*path, "kernel"))): part.dtype
+            for path, part in nnx.iter_graph(module)
+            if isinstance(part, Linear)
+        }
 
     def bind(self, weights: Weights) -> Any:
         leaves = [weights[name] for name in self.shapes]
         return nnx.merge(self._graph, jax.tree.unflatten(self._structure, leaves))
+
+    def for_inference(self, weights: Weights) -> Weights:
+        """Rounds the matrices once to the dtype that every batch would round them to."""
+        return weights | {n: weights[n].astype(dtype) for n, dtype in self._kernel_dtypes.items()}
 
     def initial(self, seed: int, names: Collection[str] | None = None) -> Weights:
         """Random starting values, for all weights or only those named."""

@@ -110,6 +110,12 @@ def tfds_features(table: str, example: Mapping[str, Any], widths: Widths) -> Any
     return features.FeaturesDict({name: describe(name) for name in example})
 
 
+def serialize(features: Any, example: Mapping[str, Any]) -> bytes:
+    """Equal examples give equal bytes. TFDS alone orders the features anew in each process."""
+    message = _example_class().FromString(features.serialize_example(example))
+    return message.SerializeToString(deterministic=True)
+
+
 class Record:
     """A serialised example that decodes only the features asked for: a batch needs few of them.
 

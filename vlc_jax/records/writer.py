@@ -14,7 +14,15 @@ from vlc_jax.files import write_json, write_whole
 from vlc_jax.records import tfrecord
 from vlc_jax.records.contents import Contents, index_columns, index_row
 from vlc_jax.records.reader import ALL_IMAGES, SHARD_SIZES, shard_name
-from vlc_jax.records.schema import MANIFEST, SELECTOR, Manifest, Record, Widths, tfds_features
+from vlc_jax.records.schema import (
+    MANIFEST,
+    SELECTOR,
+    Manifest,
+    Record,
+    Widths,
+    serialize,
+    tfds_features,
+)
 
 STAGING = ".staging"
 
@@ -77,7 +85,7 @@ class _Staging:
             for number, shard in enumerate(tqdm(shards, f"write {table}", leave=False, delay=2)):
                 path = self.folder / shard_name(table, split, number, len(items))
                 if not path.exists():
-                    payloads = (features.serialize_example(record(item)) for item in shard)
+                    payloads = (serialize(features, record(item)) for item in shard)
                     write_whole(path, tfrecord.frame(payloads))
                 rows += self._read_back(table, path)
                 total_bytes += path.stat().st_size

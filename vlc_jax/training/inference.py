@@ -22,6 +22,8 @@ from vlc_jax.vqa.scoring import Prediction
 from vlc_jax.vqa.vocabulary import UNKNOWN
 
 BEST = 5
+# Without gradients this many fit wherever training does, and fewer leave the processor waiting.
+SMALLEST_BATCH = 64
 
 
 class Answers(NamedTuple):
@@ -62,13 +64,15 @@ class Predictor:
     ) -> None:
         self.forward, self.records, self.split = forward, records, split
         self.questions = records.questions(split)
-        schedule = in_batches(np.arange(len(self.questions)), min(batch_size, len(self.questions)))
+        size = min(max(batch_size, SMALLEST_BATCH), len(self.questions))
+        schedule = in_batches(np.arange(len(self.questions)), size)
         plan = Plan(schedule, forward.devices.count, length_multiple=length_multiple)
         self.feed = forward.family.feed(records, [split], plan, forward.devices)
 
     def answers(self, weights: Weights) -> Answers:
         """In the split's order."""
         devices = self.forward.devices
+        weights = self.forward.family.blueprint.for_inference(weights)
 
         def load(step: int) -> Batch:
             return devices.shard(self.feed.batch(step, devices.share))
