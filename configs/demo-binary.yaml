@@ -1,3 +1,3 @@
 # The attention model on drawn pairs of scenes.
 extends: binary-attention
-train: {epochs: 60, patience: 20, learning_rate: 1e-3}
+train: {epochs: 120, patience: 30, learning_rate: 7e-4}
