@@ -1,3 +1,3 @@
-# The attention model on drawn pairs of scenes.
-extends: binary-attention
-train: {epochs: 120, patience: 30, learning_rate: 7e-4}
+# The attention model on the same. One head learns the questions about place less reliably.
+extends: demo-binary-joint
+model: {kind: binary-attention, heads: 4}

@@ -33,10 +33,10 @@ def run_demo(out: Path, binary: bool, sets: Sequence[str]) -> bool:
     data = out / "data"
     if binary:
         configs = {
-            "run-joint": load_config("demo-binary", sets=[*sets, "model.kind=binary-joint"]),
+            "run-joint": load_config("demo-binary-joint", sets=sets),
             "run": load_config("demo-binary", sets=sets),
         }
-        _draw(data, lambda folder: write_balanced_scenes(folder, train=2000, val=250))
+        _draw(data, lambda folder: write_balanced_scenes(folder, train=1500, val=250))
     else:
         configs = {"run": load_config("demo", sets=sets)}
         _draw(data, lambda folder: write_knowledge_scenes(folder, train=400, val=100))
