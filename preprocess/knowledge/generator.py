@@ -6,15 +6,19 @@ from typing import Any
 import msgspec
 import torch
 from transformers import (
+    AddedToken,
     AutoConfig,
     AutoModelForSeq2SeqLM,
     AutoTokenizer,
     GenerationConfig,
     PreTrainedModel,
+    PreTrainedTokenizerBase,
 )
+from transformers.utils import has_file
 
+from preprocess.kernels import use_faster_kernels
 from preprocess.knowledge.beam_search import Decoding, beam_search
-from preprocess.knowledge.seq2seq import DECODERS, use_faster_kernels
+from preprocess.knowledge.seq2seq import DECODERS
 from vlc_jax.errors import InputError
 
 MOST_PROMPT_TOKENS = 512
@@ -62,7 +66,7 @@ class Generator:
         self._batch_size = batch_size or _default_batch_size(device, config.d_model)
         self._device = device
         self._decoder = DECODERS[kind]
-        self._tokenizer = AutoTokenizer.from_pretrained(model, padding_side="right")
+        self._tokenizer = _load_tokenizer(model)
         self._model = AutoModelForSeq2SeqLM.from_pretrained(
             model, dtype=dtype, weights_only=True, attn_implementation="eager"
         )
@@ -97,6 +101,18 @@ class Generator:
         ).strip()
 
 
+def _load_tokenizer(model: str) -> PreTrainedTokenizerBase:
+    tokenizer = AutoTokenizer.from_pretrained(model, padding_side="right")
+    added = [
+        token.content for token in tokenizer.added_tokens_decoder.values() if not token.special
+    ]
+    # In the tokenizers that predate that file, an added token took the spaces on both its sides.
+    # transformers 5 would give COMET a lone space before each relation, which it never trained on.
+    if added and not has_file(model, "tokenizer.json"):
+        tokenizer.add_tokens([AddedToken(token, lstrip=True, rstrip=True) for token in added])
+    return tokenizer
+
+
 def _default_batch_size(device: torch.device, model_width: int) -> int:
     """A CPU is fastest while the activations fit its cache, so narrower models take more."""
     if device.type != "cpu":
@@ -107,6 +123,10 @@ def _default_batch_size(device: torch.device, model_width: int) -> int:
 def effective_decoding(model: PreTrainedModel, overrides: Mapping[str, Any]) -> Decoding:
     """The checkpoint's generation config, then COMET's task settings, then the overrides."""
     settings = _in_one_unit(model.generation_config.to_diff_dict())
+    # A config as old as COMET's names no version, and leaves out tokens that were then built in.
+    if model.config.transformers_version is None:
+        for name in ("decoder_start_token_id", "forced_eos_token_id"):
+            settings.setdefault(name, getattr(model.config, name, None))
     # COMET was trained by a summarization script, which filed its settings under that task.
     # T5's entry really is for summaries, and would put "summarize: " before every prompt.
     if model.config.model_type == "bart":

@@ -7,8 +7,9 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from preprocess.knowledge import generator as generator_module
-from preprocess.knowledge.beam_search import top_k
+from preprocess.knowledge.beam_search import Decoding, beam_search, top_k
 from preprocess.knowledge.generator import Generator
+from preprocess.knowledge.seq2seq import DECODERS
 from vlc_jax.errors import InputError
 
 BOS, PAD, EOS = 0, 1, 2
@@ -165,6 +166,48 @@ def test_comet_folder_layers_its_settings(folders):
     assert json.loads(json.dumps(generator.decoding)).items() >= expected.items()
     prefixed = [COMET_TASK["prefix"] + prompt for prompt in PROMPTS]
     assert generator(PROMPTS) == generate(folders / "comet", prefixed, **expected)
+
+
+def test_a_folder_from_transformers_3_is_read_as_that_version_read_it(tmp_path):
+    pieces = [*VOCABULARY[:4], *sorted(pre_tokenizers.ByteLevel.alphabet()), "<mask>"]
+    added = {"AtLocation": len(pieces) + 1, "xWant": len(pieces)}
+    model = tiny_bart(len(pieces) + len(added))
+    config = model.config.to_diff_dict() | {"prefix": " ", "extra_pos_embeddings": 2}
+    for later in ("transformers_version", "forced_eos_token_id", "decoder_start_token_id"):
+        del config[later]
+    vocabulary = {piece: at for at, piece in enumerate(pieces)}
+    for name, content in {"config": config, "vocab": vocabulary, "added_tokens": added}.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps(content))
+    (tmp_path / "merges.txt").write_text("#version: 0.2\n")
+    weights = {name: x for name, x in model.state_dict().items() if name != "lm_head.weight"}
+    torch.save(weights, tmp_path / "pytorch_model.bin", _use_new_zipfile_serialization=False)
+
+    generator = load(tmp_path, **BASE)
+    a, space, b = (vocabulary[piece] for piece in "a\u0120b")
+    for relation, token in added.items():
+        assert generator._tokenize(f"a b {relation} a") == [BOS, a, space, b, token, a, EOS]
+    built_in = {"decoder_start_token_id": EOS, "forced_eos_token_id": EOS}
+    assert generator.decoding.items() >= built_in.items()
+    assert len(generator(["a xWant [GEN]"])[0]) == 5
+
+
+@pytest.mark.parametrize("kind", DECODERS)
+@torch.inference_mode()
+def test_the_search_makes_every_tensor_on_the_models_device(folders, kind):
+    """As on a GPU, the default device is not the model's."""
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folders / kind)
+    prompts = torch.tensor([[5, 6, EOS], [7, EOS, PAD]])
+    rules = {"min_length": 3, "no_repeat_ngram_size": 2, "forced_bos_token_id": BOS}
+    decoding = Decoding(
+        decoder_start_token_id=EOS, eos_token_id=EOS, pad_token_id=PAD, **BASE, **rules
+    )
+
+    def search():
+        return beam_search(DECODERS[kind](model, prompts, prompts != PAD), 2, decoding)
+
+    expected = search()
+    with torch.device("meta"):
+        assert search().tolist() == expected.tolist()
 
 
 def test_stored_settings_can_be_passed_back(folders):
