@@ -11,6 +11,7 @@ from PIL import Image
 from torchvision.ops import roi_align
 from torchvision.transforms.functional import normalize, to_tensor
 
+from vlc_jax.errors import InputError
 from vlc_jax.files import read_json
 from vlc_jax.hub import model_file
 
@@ -27,6 +28,10 @@ class _Encoder(NamedTuple):
 class Backbone:
     def __init__(self, source: str, size: int | None, device: torch.device) -> None:
         config = read_json(model_file(source, "config.json", "vision.backbone"), dict[str, Any])
+        if config.get("model_type") == "vit_mae":
+            raise InputError(
+                f"vision.backbone: '{source}' drops and shuffles its patches. Use timm's MAE."
+            )
         self.device = device
         self._encoder = (_timm if "pretrained_cfg" in config else _transformers)(
             source, size, device
@@ -79,7 +84,8 @@ def _timm(source: str, size: int | None, device: torch.device) -> _Encoder:
 def _transformers(source: str, size: int | None, device: torch.device) -> _Encoder:
     from transformers import AutoImageProcessor, AutoModel
 
-    processor, model = AutoImageProcessor.from_pretrained(source), AutoModel.from_pretrained(source)
+    processor = AutoImageProcessor.from_pretrained(source)
+    model = AutoModel.from_pretrained(source, dtype=torch.float32)  # Else the file's own.
     model = getattr(model, "vision_model", model).to(device)  # CLIP has a text side too.
     crop = getattr(processor, "crop_size", None) or processor.size
     usual = crop.get("height") or crop["shortest_edge"]

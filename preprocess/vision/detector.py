@@ -68,19 +68,39 @@ def import_ultralytics(cache: Path) -> Any:
     return ultralytics
 
 
-def _ultralytics(source: str, size: int, device: torch.device, cache: Path) -> Detector:
-    # A file's path is absolute. Any other name is ultralytics' own, which it downloads to here.
-    weights = cache / "ultralytics" / (source.removesuffix(".pt") + ".pt")
+def _load_yolo(source: str, cache: Path) -> Any:
     try:
         ultralytics = import_ultralytics(cache)
+    except ImportError as error:
+        # Its OpenCV links to libGL, which servers often lack.
+        raise InputError(
+            f"vision.detector: cannot import ultralytics: {error}. Install what is missing (libGL "
+            "is Debian's libgl1), or set vision.detector=facebook/detr-resnet-50."
+        ) from error
+    if not getattr(ultralytics.utils, "SAFE_LOAD", False):
+        raise InputError(
+            "vision.detector: ultralytics would let the file run code. Upgrade it, and set "
+            "ULTRALYTICS_SAFE_LOAD=1 if your own program imports it first."
+        )
+    weights = source.removesuffix(".pt") + ".pt"
+    # A file's path is absolute. Any other name is ultralytics' own, which it downloads to here.
+    if not Path(weights).is_absolute():
+        # It turns yolov5l into yolov5lu only where the whole path has no "u".
+        name = ultralytics.utils.checks.check_yolov5u_filename(weights)
+        weights = str(cache / "ultralytics" / name)
+    try:
         with filelock.FileLock(cache / "ultralytics/.lock"):  # One process downloads.
-            model = ultralytics.YOLO(str(weights), task="detect")
-    except (OSError, TypeError, RuntimeError, pickle.UnpicklingError) as error:
+            return ultralytics.YOLO(weights, task="detect")
+    except (OSError, TypeError, RuntimeError, ImportError, pickle.UnpicklingError) as error:
         raise InputError(f"vision.detector: cannot load '{source}': {error}") from error
 
-    def detect(images: Sequence[Image.Image]) -> list[Detections]:
+
+def _ultralytics(source: str, size: int, device: torch.device, cache: Path) -> Detector:
+    model = _load_yolo(source, cache)
+
+    def predict(images: Sequence[Image.Image]) -> list[Any]:
         # Square padding makes an image's boxes independent of the others in its batch.
-        found = model.predict(
+        return model.predict(
             list(images),
             imgsz=size,
             conf=0.001,
@@ -89,6 +109,13 @@ def _ultralytics(source: str, size: int, device: torch.device, cache: Path) -> D
             device=device,
             verbose=False,
         )
+
+    def detect(images: Sequence[Image.Image]) -> list[Detections]:
+        # After a stall of a few seconds, its NMS leaves the rest of the batch without boxes.
+        found = [
+            (one if len(one) else predict([image])[0]).cpu()
+            for image, one in zip(images, predict(images), strict=True)
+        ]
         return [
             best_boxes(one.boxes.xyxy, one.boxes.conf, [one.names[int(c)] for c in one.boxes.cls])
             for one in found
@@ -96,7 +123,7 @@ def _ultralytics(source: str, size: int, device: torch.device, cache: Path) -> D
 
     # Its first prediction takes a thread from PyTorch, for every later stage too.
     threads = torch.get_num_threads()
-    detect([Image.new("RGB", (size, size))])
+    predict([Image.new("RGB", (size, size))])
     torch.set_num_threads(threads)
     return detect
 
@@ -109,7 +136,7 @@ def _transformers(source: str, size: int, device: torch.device) -> Detector:
         processor = AutoImageProcessor.from_pretrained(
             source, size={"shortest_edge": size, "longest_edge": 2 * size}
         )
-    model = AutoModelForObjectDetection.from_pretrained(source).to(device)
+    model = AutoModelForObjectDetection.from_pretrained(source, dtype=torch.float32).to(device)
 
     @torch.inference_mode()
     def detect_alike(images: list[Image.Image]) -> list[Detections]:

@@ -1,11 +1,14 @@
+import itertools
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+import transformers
 from PIL import Image, ImageDraw
 
-from preprocess.vision.backbone import pool_boxes, pool_grid
+from preprocess.vision.backbone import Backbone, pool_boxes, pool_grid
 from preprocess.vision.detector import best_boxes, import_ultralytics, load_detector
 from preprocess.vision.images import read_image
 from preprocess.vision.tags import choose_tags
@@ -72,6 +75,59 @@ def test_a_region_is_pooled_from_its_own_part_of_the_map():
     np.testing.assert_allclose(
         pool_boxes(feature_map, (201, 101), boxes).ravel(), [0, 1, 0, 0], atol=0.1
     )
+
+
+def test_a_backbone_saved_in_half_precision_runs(tmp_path):
+    config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1])
+    transformers.ResNetModel(config).half().save_pretrained(tmp_path)
+    transformers.ViTImageProcessor().save_pretrained(tmp_path)
+    assert Backbone(str(tmp_path), 32, CPU).feature_maps([half_dark()]).shape == (1, 16, 4, 4)
+
+
+def test_a_backbone_that_shuffles_its_patches_is_refused(tmp_path):
+    transformers.ViTMAEConfig().save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="shuffles"):
+        Backbone(str(tmp_path), None, CPU)
+
+
+@pytest.fixture
+def released_yolo(tmp_path, monkeypatch):
+    """Stands in for ultralytics' downloads with an untrained YOLOv5n, pickled as it was in 2023."""
+    ultralytics, fetched = import_ultralytics(tmp_path), []
+
+    def download(url, file, **options):
+        fetched.append(url.rpartition("/")[2])
+        model = ultralytics.nn.tasks.DetectionModel("yolov5n.yaml", nc=2, verbose=False)
+        model.args = ultralytics.cfg.get_cfg()
+        torch.save({"model": model.half(), "train_args": {"v5loader": False}}, file)
+
+    for name in ("Conv", "C3", "Bottleneck", "SPPF", "Concat", "Detect", "DFL"):
+        layer = getattr(ultralytics.nn.modules, name)
+        monkeypatch.setattr(layer, "__module__", "ultralytics.nn.modules")
+    monkeypatch.setattr(ultralytics.utils.downloads, "safe_download", download)
+    monkeypatch.setattr(ultralytics.utils.downloads, "get_github_assets", lambda *_: ("", []))
+    return fetched
+
+
+def test_yolov5_is_fetched_once_into_the_cache_under_either_name(tmp_path, released_yolo):
+    for name in ("yolov5n", "yolov5nu.pt"):
+        load_detector(name, 64, CPU, tmp_path)
+    assert released_yolo == [path.name for path in tmp_path.glob("*/*.pt")] == ["yolov5nu.pt"]
+
+
+def test_a_stall_costs_no_image_its_boxes(tmp_path, monkeypatch, released_yolo):
+    detect, threads = load_detector("yolov5nu", 64, CPU, tmp_path), torch.get_num_threads()
+    expected = [len(one["boxes"]) for one in detect([half_dark()] * 3)]
+    clock = SimpleNamespace(time=itertools.count(step=60).__next__)
+    monkeypatch.setattr("ultralytics.utils.nms.time", clock)
+    assert [len(one["boxes"]) for one in detect([half_dark()] * 3)] == expected
+    assert min(expected) > 0 and torch.get_num_threads() == threads
+
+
+def test_an_ultralytics_without_safe_loading_is_refused(tmp_path, monkeypatch, released_yolo):
+    monkeypatch.delattr("ultralytics.utils.SAFE_LOAD")
+    with pytest.raises(InputError, match="run code"):
+        load_detector("yolov5nu", 64, CPU, tmp_path)
 
 
 def test_a_yolo_file_is_never_unpickled(tmp_path):
