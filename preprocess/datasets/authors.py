@@ -15,7 +15,7 @@ class AuthorsInferences:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._texts: dict[str, list[str]] = {}
+        self._texts: dict[str, str | list[str]] = {}
 
     def run(self, splits: Mapping[str, Sequence[Question]]) -> None:
         context, dataset = self._context, self._context.config.dataset
@@ -27,11 +27,14 @@ class AuthorsInferences:
                 raise InputError(
                     f"{file} is missing. The release's SETUP.md links to the inferences."
                 )
-            for by_question in read_json(file, dict[str, dict[str, list[str]]]).values():
+            for by_question in read_json(file, dict[str, dict[str, str | list[str]]]).values():
                 self._texts |= by_question
             if missing := [q.id for q in questions if str(q.id) not in self._texts]:
                 raise InputError(f"{file} has no inferences for questions {some_of(missing)}.")
 
     def about(self, question: Question) -> dict[str, Any]:
-        sentences = (part.strip() for part in ".".join(self._texts[str(question.id)]).split("."))
+        # The release takes a bare string too, and of a list only the first.
+        entry = self._texts[str(question.id)]
+        text = entry if isinstance(entry, str) else next(iter(entry), "")
+        sentences = (part.strip() for part in text.split("."))
         return {"inferences": [sentence for sentence in sentences if sentence][:KEPT_INFERENCES]}
