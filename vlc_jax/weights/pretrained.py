@@ -80,6 +80,11 @@ def vit_sizes(name: str) -> ViTSizes:
 
 def read_vit(name: str, layers: int, shapes: Shapes) -> Tensors:
     tensors = _read(name, "vit.", "model.vit")
+    if f"{VIT['pooler']}.weight" not in tensors:
+        raise InputError(
+            f"model.vit: '{name}' has no pooler, as is usual for a classifier. Use a ViTModel, "
+            "such as google/vit-base-patch16-224-in21k."
+        )
     for table in {VIT["class_token"], VIT["positions"]} & set(tensors):
         tensors[f"{table}.weight"] = tensors.pop(table)[0]
     if (convolution := f"{VIT['projection']}.weight") in tensors:
