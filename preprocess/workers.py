@@ -27,9 +27,9 @@ class Workers:
 
         if not torch.cuda.is_available():
             return torch.device("cpu")
-        return torch.device(
-            "cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count()
-        )
+        index = int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count()
+        torch.cuda.set_device(index)  # Calls that name no device would all go to the first GPU.
+        return torch.device("cuda", index)
 
     @functools.cached_property
     def dtype_name(self) -> str:

@@ -15,7 +15,8 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
-srun .venv/bin/vlc-jax train "$@" --distributed
+# In some versions of SLURM, srun does not inherit --cpus-per-task.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" .venv/bin/vlc-jax train "$@" --distributed
 status=$?
 
 # 143 is "saved and stopped": here, five minutes before the time limit.

@@ -24,6 +24,7 @@ HOW_TO_JOIN = (
 def start_jax(distributed: bool = False) -> None:
     """With `distributed`, joins the job's other hosts. Without it, nothing is looked up."""
     _quieten_orbax()
+    _share_gpu_with_pytorch()
     if distributed and not jax.distributed.is_initialized():
         _join_hosts()
     if distributed and jax.process_count() > 1:
@@ -34,6 +35,13 @@ def start_jax(distributed: bool = False) -> None:
     elif not jax.config.jax_compilation_cache_dir:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def _share_gpu_with_pytorch() -> None:
+    """`ask`, the demos and the ablations run both, and each would keep memory it is not using."""
+    if torch := sys.modules.get("torch"):
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        torch.cuda.empty_cache()
 
 
 def _join_hosts() -> None:
