@@ -13,6 +13,7 @@ from statistics import median
 from typing import Any
 
 from baselines.timing import Timing, take_turns
+from vlc_jax.allocator import restart_with_tuned_allocator
 from vlc_jax.files import read_json, write_json
 
 MODULES = {
@@ -104,4 +105,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    restart_with_tuned_allocator()  # Both sides inherit it.
     main()

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from baselines.synthetic import AOKVQA_QUESTIONS, synthetic_contents
-from vlc_jax.allocator import keep_freed_memory
+from vlc_jax.allocator import restart_with_tuned_allocator
 from vlc_jax.config import load_config
 from vlc_jax.data.batch import Plan
 from vlc_jax.data.order import shuffled_epochs
@@ -24,7 +24,6 @@ EPOCHS = 3
 
 
 def main(folder: Path) -> None:
-    keep_freed_memory()
     config, devices = load_config("aokvqa"), Devices()
     if not (folder / MANIFEST).exists():
         write_records(folder, synthetic_contents(config, {"train": AOKVQA_QUESTIONS, "val": 1145}))
@@ -44,4 +43,5 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    restart_with_tuned_allocator()
     main(Path(sys.argv[1]))

@@ -22,13 +22,16 @@ class Setup(NamedTuple):
     bfloat16: bool = True
     # Several examples a row, with a block mask; otherwise one a row, padded to a pass's longest.
     packed: bool = False
-    sort_by_length: bool = True
-    attention: str = "sdpa"
-    fused_optimizer: bool = True
     compiled: bool = False
+    # The authors' recipe: no sorting by length, no SDPA, no fused AdamW, the whole last layer.
+    as_released: bool = False
+
+    def __str__(self) -> str:
+        chosen = [name for name, value in self._asdict().items() if value is True]
+        return ", ".join([f"passes {self.passes}", *chosen])
 
 
-RELEASED = Setup(4, bfloat16=False, sort_by_length=False, attention="eager", fused_optimizer=False)
+RELEASED = Setup(4, bfloat16=False, as_released=True)
 
 
 def to_passes(batch: Batch, setup: Setup) -> list[Tensors]:
@@ -37,7 +40,7 @@ def to_passes(batch: Batch, setup: Setup) -> list[Tensors]:
     arrays |= {"example": batch.example, **batch.targets}
     arrays |= {f"counted_{name}": counted for name, counted in batch.counted.items()}
     lengths = (arrays["slot"] >= 0).sum(axis=1)
-    order = np.argsort(lengths) if setup.sort_by_length else np.arange(len(lengths))
+    order = np.argsort(batch.example[:, 0] if setup.as_released else lengths)
     order = order[lengths[order] > 0]
 
     def tensor(name: str, rows: np.ndarray) -> torch.Tensor:
@@ -67,41 +70,35 @@ class Learner:
             train.learning_rate,
             eps=train.adam_epsilon,
             weight_decay=train.weight_decay,
-            fused=setup.fused_optimizer,
+            fused=not setup.as_released,
         )
 
         def share_of_peak(step: int) -> float:
             if step < train.warmup_steps:
                 return step / train.warmup_steps
-            return (
-                (steps - step) / max(1, steps - train.warmup_steps)
-                if train.decay == "linear"
-                else 1
-            )
+            left = (steps - step) / max(1, steps - train.warmup_steps)
+            return left if train.decay == "linear" else 1
 
         self.schedule = torch.optim.lr_scheduler.LambdaLR(self.optimizer, share_of_peak)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(DEVICE.type, torch.bfloat16, self.setup.bfloat16)
 
-    def backward(self, passes: list[Tensors]) -> torch.Tensor:
-        """Adds the batch's gradient to the parameters', and returns its loss."""
+    def backward(self, passes: list[Tensors]) -> Tensors:
+        """Adds the batch's gradient to the parameters', and returns each loss term."""
         self.model.train()
-        total = torch.zeros((), device=DEVICE)
+        terms: Tensors = {}
         for rows in passes:
             with self.autocast():
                 sums = self.model.loss_sums(rows)
-            counts = {
-                name: torch.stack([one[f"counted_{name}"].sum() for one in passes]).sum()
-                for name in sums
-            }
-            loss = torch.stack([sums[name] / counts[name].clamp(1) for name in sums]).sum()
-            loss.backward()
-            total += loss.detach()
-        return total
+            shares = {name: total / _count(passes, name) for name, total in sums.items()}
+            torch.stack([*shares.values()]).sum().backward()
+            terms = {name: terms.get(name, 0) + share.detach() for name, share in shares.items()}
+        return terms
 
-    def update(self, passes: list[Tensors]) -> torch.Tensor:
-        loss = self.backward(passes)
+    def update(self, passes: list[Tensors]) -> Tensors:
+        """Returns the losses under the names that our trainer logs."""
+        terms = self.backward(passes)
         if self.train.clip_norm:
             torch.nn.utils.clip_grad_norm_(
                 self.model.parameters(), self.train.clip_norm, foreach=True
@@ -109,15 +106,17 @@ class Learner:
         self.optimizer.step()
         self.optimizer.zero_grad()
         self.schedule.step()
-        return loss
+        named = {f"{name}_loss": value for name, value in terms.items()}
+        return {"loss": torch.stack([*terms.values()]).sum(), **named}
 
     @torch.no_grad()
-    def logits(self, passes: list[Tensors]) -> dict[int, torch.Tensor]:
-        """By each example's position in its split."""
+    def logits(self, passes: list[Tensors]) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each example's position in its split, and its logits."""
         self.model.eval()
-        found: dict[int, torch.Tensor] = {}
         with self.autocast():
-            for rows in passes:
-                examples = rows["example"][rows["example"] >= 0].tolist()
-                found.update(zip(examples, self.model(rows)[0].cpu(), strict=True))
-        return found
+            logits = torch.cat([self.model(rows)[0] for rows in passes])
+        return torch.cat([rows["example"][rows["example"] >= 0] for rows in passes]), logits
+
+
+def _count(passes: list[Tensors], term: str) -> torch.Tensor:
+    return torch.cat([rows[f"counted_{term}"] for rows in passes]).sum().clamp(1)

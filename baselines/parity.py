@@ -39,12 +39,10 @@ def measure(sets: tuple[str, ...] = SETTINGS, updates: int = UPDATES) -> dict[st
     logits = np.asarray(
         jax.jit(lambda w, rows: blueprint.bind(w)(rows).logits)(start, ours[0].inputs)
     )
-    expected, examples = learner.logits(theirs[0]), np.asarray(ours[0].example)
-    found = {
-        "logits": max(
-            abs(logits[examples == at] - one.numpy()).max() for at, one in expected.items()
-        )
-    }
+    order, expected = (tensor.cpu().numpy() for tensor in learner.logits(theirs[0]))
+    examples = np.asarray(ours[0].example)
+    in_their_order = np.concatenate([logits[examples == at] for at in order])
+    found = {"logits": abs(in_their_order - expected).max()}
 
     gradients = to_release(jax.jit(stepper.gradients)(start, ours[0], None)[1], job.model)
     learner.backward(theirs[0])
@@ -55,7 +53,7 @@ def measure(sets: tuple[str, ...] = SETTINGS, updates: int = UPDATES) -> dict[st
     state, go_on, gaps = stepper.start(start), devices.shard(np.zeros(devices.count, bool)), []
     for batch, passes in zip(ours, theirs, strict=True):
         state, figures = stepper.update(state, batch, {}, go_on)
-        gaps.append(abs(float(figures["loss"]) / learner.update(passes).item() - 1))
+        gaps.append(abs(float(figures["loss"]) / learner.update(passes)["loss"].item() - 1))
     found["losses"] = max(gaps)
     after = to_release(jax.device_get(state.weights), job.model)
     found["weights"] = _worst(

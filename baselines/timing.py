@@ -13,8 +13,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from vlc_jax.allocator import keep_freed_memory
-
 T = TypeVar("T")
 Work = Callable[[], object]
 # OpenMP threads spin for a moment after their work; let them rest before the other side starts.
@@ -91,7 +89,6 @@ def _process(module: str, benchmark: str, side: str) -> Iterator[Connection]:
 
 
 def _serve(pipe: Connection, module: str, benchmark: str, name: str) -> None:
-    keep_freed_memory()
     side = importlib.import_module(module).BENCHMARKS[benchmark].sides[name]()
     _forget_peak()
     side.work()

@@ -7,8 +7,6 @@ import argparse
 import contextlib
 import logging
 import sys
-import time
-from statistics import fmean
 
 import jax
 import numpy as np
@@ -17,7 +15,7 @@ from etils import epath
 
 from baselines import learner
 from baselines.vlc_bert import VLCBert
-from vlc_jax.allocator import keep_freed_memory
+from vlc_jax.allocator import restart_with_tuned_allocator
 from vlc_jax.cli.main import ARGUMENTS
 from vlc_jax.config import load_config, settings
 from vlc_jax.data.batch import Plan, Share
@@ -28,9 +26,9 @@ from vlc_jax.mesh import Devices
 from vlc_jax.records.reader import Records
 from vlc_jax.run import Run, check_empty
 from vlc_jax.training.checkpoints import Checkpoints, Progress
-from vlc_jax.training.loop import Window
 from vlc_jax.training.metrics import Metrics
 from vlc_jax.training.recipe import Recipe
+from vlc_jax.training.window import Window
 from vlc_jax.vqa.scoring import Prediction, score
 from vlc_jax.vqa.vocabulary import UNKNOWN
 from vlc_jax.weights import release
@@ -56,27 +54,19 @@ def train(recipe: Recipe, out: epath.Path) -> None:
     recipe.create_run(out)
     metrics = Metrics(out, 0, len(schedule), confirm_lock=lambda: None)
     batches = prefetch(lambda at: feed.batch(at, Share()), range(len(feed)))
-    losses, window = [], Window()
+    window = Window()
     for step in range(1, len(feed) + 1):
         with window.waiting():
             batch = next(batches)
-        losses.append(pupil.update(learner.to_passes(batch, how)).item())
+        losses = pupil.update(learner.to_passes(batch, how))
+        window.figures.append({name: value.item() for name, value in losses.items()})
         ends_epoch = step % (len(feed) // train.epochs) == 0
         if ends_epoch or step % train.log_every == 0:
-            each = (time.perf_counter() - window.started) / len(losses)
-            line = {
-                "step": step,
-                "epoch": step * train.epochs / len(feed),
-                "loss": fmean(losses),
-                "examples_per_second": train.batch_size / each,
-                "input_wait": window.waited / (each * len(losses)),
-                "seconds_left": (len(feed) - step) * each,
-                "time": time.time(),
-            }
+            line = window.line(step, schedule, train.epochs)
             if ends_epoch and recipe.eval_split:
                 line["accuracy"] = _accuracy(pupil, recipe, recipe.eval_split)
             metrics.add(line)
-            losses, window = [], Window()
+            window = Window()
     metrics.write()
 
     tensors = {name: value.cpu().numpy() for name, value in network.state_dict().items()}
@@ -93,9 +83,10 @@ def _accuracy(pupil: learner.Learner, recipe: Recipe, split: str) -> float:
     unknown = torch.tensor([answer == UNKNOWN for answer in answers])
     for step in range(len(feed)):
         passes = learner.to_passes(feed.batch(step, Share()), pupil.setup)
-        for at, logits in pupil.logits(passes).items():
-            best = int(logits.masked_fill(unknown, -torch.inf).argmax())
-            predictions[questions[at].id] = Prediction(answers[best])
+        order, logits = pupil.logits(passes)
+        best = logits.cpu().masked_fill(unknown, -torch.inf).argmax(dim=1)
+        for at, answer in zip(order.tolist(), best.tolist(), strict=True):
+            predictions[questions[at].id] = Prediction(answers[answer])
     return score(recipe.config.dataset, questions, predictions)["accuracy"]
 
 
@@ -104,17 +95,18 @@ def main() -> None:
     for name in ("config", "--records", "--out", "--init", "--profile", "--set"):
         parser.add_argument(name, **ARGUMENTS[name])
     arguments = parser.parse_args()
-    keep_freed_memory()
     jax.config.update("jax_platforms", "cpu")  # JAX only makes the starting weights here.
     logging.basicConfig(format="%(message)s")
     logging.getLogger("vlc_jax").setLevel(logging.INFO)
     try:
         config = load_config(arguments.config, arguments.profile, arguments.set)
         init = Run(arguments.init) if arguments.init else None
-        train(Recipe(config, Records(arguments.records), init, ()), epath.Path(arguments.out))
+        recipe = Recipe(config, Records(arguments.records), init, (), trainer="pytorch")
+        train(recipe, epath.Path(arguments.out))
     except InputError as error:
         sys.exit(str(error))
 
 
 if __name__ == "__main__":
+    restart_with_tuned_allocator()
     main()

@@ -6,7 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import BertConfig
-from transformers.models.bert.modeling_bert import BertEncoder, BertPredictionHeadTransform
+from transformers.models.bert.modeling_bert import (
+    BertEncoder,
+    BertLayer,
+    BertPredictionHeadTransform,
+)
 
 from vlc_jax.config import settings
 from vlc_jax.models.vlc_bert import FREQUENCIES, GEOMETRY_WIDTH, POSITIONS, Role
@@ -31,10 +35,11 @@ class Fusion(nn.Module):
 
 class VLCBert(nn.Module):
     def __init__(
-        self, config: settings.VLCBert, widths: Widths, answers: int, attention: str = "sdpa"
+        self, config: settings.VLCBert, widths: Widths, answers: int, as_released: bool = False
     ) -> None:
+        """The release has plain attention, and computes every token in the last layer too."""
         super().__init__()
-        self.config, width = config, config.width
+        self.config, self.as_released, width = config, as_released, config.width
         bert = BertConfig(
             hidden_size=width,
             num_hidden_layers=config.layers,
@@ -42,7 +47,7 @@ class VLCBert(nn.Module):
             intermediate_size=config.mlp_width,
             hidden_dropout_prob=config.dropout,
             attention_probs_dropout_prob=config.dropout,
-            attn_implementation=attention,
+            attn_implementation="eager" if as_released else "sdpa",
         )
         region = nn.Linear(GEOMETRY_WIDTH + widths.features, width)
         downsample = nn.Sequential(nn.Dropout(config.dropout), region, nn.ReLU())
@@ -69,9 +74,13 @@ class VLCBert(nn.Module):
         """Takes padded or packed rows. Results are for the real examples, row by row."""
         row, slot = (rows["example"] >= 0).nonzero(as_tuple=True)
         x, attention = self._embed(rows, row, slot)
-        hidden = rows["slot"][:, None, :, None] != rows["slot"][:, None, None, :]
-        x = self.vlbert["encoder"](x, attention_mask=hidden * -1e4).last_hidden_state
-        return self.final_mlp(x[row, rows["mask_at"][row, slot]]).float(), attention
+        bias = -1e4 * (rows["slot"][:, None, :, None] != rows["slot"][:, None, None, :])
+        *early, last = self.get_submodule("vlbert.encoder.layer").children()
+        for layer in early:
+            x = layer(x, bias)
+        masks = rows["mask_at"]
+        x = _select(last(x, bias), masks) if self.as_released else _only_at(masks, last, x, bias)
+        return self.final_mlp(x[row, slot]).float(), attention
 
     def _embed(self, rows: Tensors, row: Tensor, slot: Tensor) -> tuple[Tensor, Tensor | None]:
         parts, is_region = self.vlbert, rows["role"] == Role.REGION
@@ -95,14 +104,10 @@ class VLCBert(nn.Module):
         x = x + parts["visual_ln_text"](functional.embedding(whole_image.clamp(0), regions))
         x[is_region] = self.object_linguistic_embeddings.weight + parts["visual_ln_object"](regions)
         x[rows["role"] == Role.END] = parts["end_embedding"].weight
-        x = (
-            x
-            + parts["position_embeddings"](rows["position"])
-            + parts["token_type_embeddings"](rows["token_type"])
-        )
-        return functional.dropout(
-            parts["embedding_LayerNorm"](x), self.config.dropout, self.training
-        ), attention
+        x = x + parts["position_embeddings"](rows["position"])
+        x = x + parts["token_type_embeddings"](rows["token_type"])
+        x = parts["embedding_LayerNorm"](x)
+        return functional.dropout(x, self.config.dropout, self.training), attention
 
     def loss_sums(self, rows: Tensors) -> Tensors:
         """Each loss term, summed over the examples that count for it."""
@@ -117,3 +122,20 @@ class VLCBert(nn.Module):
                 terms = -target * (attention + 1e-6).log()
             sums["attention"] = (terms.sum(dim=1) * rows["counted_attention"][real]).sum()
         return sums
+
+
+def _select(x: Tensor, positions: Tensor) -> Tensor:
+    return x.take_along_dim(positions[..., None], dim=1)
+
+
+def _only_at(positions: Tensor, layer: BertLayer, x: Tensor, bias: Tensor) -> Tensor:
+    """What `layer` gives at these positions. Ours skips the others, so PyTorch may too."""
+    attend, wanted = layer.attention.self, _select(x, positions)
+    query, key, value = (
+        projected.unflatten(-1, (attend.num_attention_heads, -1)).transpose(1, 2)
+        for projected in (attend.query(wanted), attend.key(x), attend.value(x))
+    )
+    bias, rate = _select(bias[:, 0], positions)[:, None], attend.dropout.p * layer.training
+    mixed = functional.scaled_dot_product_attention(query, key, value, bias, rate)
+    attended = layer.attention.output(mixed.transpose(1, 2).flatten(2), wanted)
+    return layer.feed_forward_chunk(attended)

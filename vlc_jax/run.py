@@ -13,7 +13,7 @@ from vlc_jax.config import Config, differences, override
 from vlc_jax.errors import InputError
 from vlc_jax.files import exists, read_json, read_text, write_json
 from vlc_jax.records.reader import Records, check_version
-from vlc_jax.records.schema import Widths
+from vlc_jax.records.schema import SELECTOR, Widths
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +45,8 @@ class RunManifest(msgspec.Struct, frozen=True):
     ancestors: list[Ancestor] = []
     has_unknown_history: bool = False
     has_masked_word_head: bool = False
+    # "pytorch" for a run of the baseline.
+    trainer: str = "jax"
     format_version: int = FORMAT_VERSION
     versions: dict[str, str] = msgspec.field(
         default_factory=lambda: {name: importlib.metadata.version(name) for name in PACKAGES}
@@ -90,6 +92,14 @@ class Run:
                 records.folder,
                 self.folder,
                 change,
+            )
+        lacks_selector = SELECTOR in self.manifest.prepared.keys() - records.manifest.notes.keys()
+        if lacks_selector and "inferences" in inputs:
+            log.warning(
+                "%s was trained with a fine-tuned selector, and %s was ranked without one. "
+                "Prepare with the training split in the data folder.",
+                self.folder,
+                records.folder,
             )
         faults = list(changes.values())
         for key, width in WIDTH_OF_INPUT.items():

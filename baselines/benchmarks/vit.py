@@ -32,24 +32,26 @@ def tuned() -> Side:
     from transformers import ViTConfig, ViTModel
 
     from baselines.learner import DEVICE
+    from preprocess.kernels import use_faster_kernels
 
-    model = (
-        ViTModel(ViTConfig(patch_size=32, attn_implementation="sdpa"))
-        .eval()
-        .to(DEVICE, torch.bfloat16)
-    )
     pixels = torch.tensor(_pixels(), device=DEVICE).permute(0, 3, 1, 2)
 
-    def set_up(size: int) -> Work:
-        return torch.inference_mode()(
-            lambda: [
-                model((batch / 127.5 - 1).bfloat16()).last_hidden_state.cpu()
-                for batch in pixels.split(size)
-            ]
-        )
+    def set_up(choice: tuple[int, bool]) -> Work:
+        size, compiled = choice
+        model = ViTModel(ViTConfig(patch_size=32, attn_implementation="sdpa"))
+        model.eval().to(DEVICE, torch.bfloat16)
+        if compiled:
+            model.compile()
+        else:
+            use_faster_kernels(model)
 
-    size = fastest((16, 32, 64, 128), set_up)
-    return Side(set_up(size), f"batch {size}")
+        def encode(batch: torch.Tensor) -> torch.Tensor:
+            return model((batch / 127.5 - 1).bfloat16()).last_hidden_state.cpu()
+
+        return torch.inference_mode()(lambda: [*map(encode, pixels.split(size))])
+
+    size, compiled = fastest([(16, False), (32, False), (128, False), (64, True)], set_up)
+    return Side(set_up((size, compiled)), f"batch {size}" + ", compiled" * compiled)
 
 
 BENCHMARKS = {"vit": Benchmark({"ours": ours, "tuned": tuned}, IMAGES, "image")}

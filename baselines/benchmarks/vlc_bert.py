@@ -11,7 +11,7 @@ from baselines.timing import Benchmark, Side, Work, fastest
 from baselines.workload import Workload, random_weights
 from vlc_jax.config import load_config
 from vlc_jax.mesh import Devices
-from vlc_jax.training.inference import Forward
+from vlc_jax.training.inference import BEST, Forward
 from vlc_jax.training.startup import start_jax
 from vlc_jax.training.step import Stepper
 
@@ -61,7 +61,7 @@ def their_updates(regions: int | None, tuned: bool) -> Side:
     def set_up(setup: "Setup", count: int = 1) -> Work:
         learner = _learner(job, setup)
         updates = [to_passes(batch, setup) for batch in batches[setup.packed][:count]]
-        return lambda: [learner.update(passes) for passes in updates][-1].item()
+        return lambda: [learner.update(passes) for passes in updates][-1]["loss"].item()
 
     setup = fastest(_setups(), set_up) if tuned else RELEASED
     return Side(set_up(setup, UPDATES), str(setup))
@@ -71,6 +71,7 @@ def their_evaluation(tuned: bool) -> Side:
     import torch
 
     from baselines.learner import RELEASED, Setup, to_passes
+    from preprocess.kernels import use_faster_kernels
 
     job = Workload(CONFIG, EVALUATED)
 
@@ -80,9 +81,11 @@ def their_evaluation(tuned: bool) -> Side:
             for module in learner.model.modules():
                 if isinstance(module, torch.nn.Linear):
                     module.bfloat16()
+        if setup.bfloat16 and not setup.compiled:
+            use_faster_kernels(learner.model.vlbert["encoder"])
         # The whole split is one batch, so that sorting by length leaves the least padding.
         passes = to_passes(job.evaluation_batches(EVALUATED, setup.packed)[0], setup)
-        return lambda: [logits.topk(5) for logits in learner.logits(passes).values()]
+        return lambda: learner.logits(passes)[1].topk(BEST).indices.cpu()
 
     more_passes = [one._replace(passes=4 * one.passes) for one in _setups()]
     setup = fastest(more_passes, set_up) if tuned else RELEASED._replace(passes=EVALUATED // 16)
@@ -107,7 +110,7 @@ def _learner(job: Workload, setup: "Setup") -> "Learner":
     from baselines.learner import Learner, load_weights
     from baselines.vlc_bert import VLCBert
 
-    model = VLCBert(job.model, FULL_WIDTHS, AOKVQA_ANSWERS, setup.attention)
+    model = VLCBert(job.model, FULL_WIDTHS, AOKVQA_ANSWERS, setup.as_released)
     load_weights(model, random_weights(job.family.blueprint))
     return Learner(model, CONFIG.train, len(job.schedule), setup)
 

@@ -12,7 +12,6 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 from transformers import PreTrainedModel
-from transformers.activations import NewGELUActivation
 
 Tokens = Int[Tensor, "prompts beams"]
 States = Float[Tensor, "prompts length dim"]
@@ -185,37 +184,3 @@ class T5Decoder(Decoder):
 
 
 DECODERS: dict[str, type[Decoder]] = {"bart": BartDecoder, "t5": T5Decoder}
-
-
-class PackedLinear(nn.Module):
-    """A linear layer whose weight is put in oneDNN's layout once, rather than on every call."""
-
-    TYPICAL_ROWS = 256  # Only a hint: the layout serves any number of rows.
-
-    def __init__(self, linear: nn.Linear) -> None:
-        super().__init__()
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight, self.TYPICAL_ROWS)
-        self.bias = linear.bias
-
-    def forward(self, states: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(states, self.weight, self.bias, "none", [], "")
-
-
-@torch.no_grad()
-def use_faster_kernels(model: PreTrainedModel) -> None:
-    """Swaps modules, in place, for faster ones that compute the same function."""
-    can_pack = _onednn_supports(model.device, model.dtype)
-    for parent in list(model.modules()):
-        for name, module in list(parent.named_children()):
-            if isinstance(module, nn.Linear) and can_pack:
-                setattr(parent, name, PackedLinear(module))
-            elif isinstance(module, NewGELUActivation):
-                setattr(parent, name, nn.GELU(approximate="tanh"))
-
-
-def _onednn_supports(device: torch.device, dtype: torch.dtype) -> bool:
-    if device.type != "cpu" or not torch.backends.mkldnn.is_available():
-        return False
-    if dtype == torch.bfloat16:
-        return torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    return dtype == torch.float32

@@ -115,8 +115,8 @@ def test_both_sides_match_the_authors(case, model, packed):
     no_dropout = Run(case / model, ["model.dropout=0"]).config.model
     baseline = load_weights(VLCBert(no_dropout, run.manifest.widths, len(run.answers)), weights)
     setup = Setup(passes=2, bfloat16=False)
-    loss = Learner(baseline, run.config.train, 1, setup).backward(to_passes(batch, setup))
-    assert loss.item() == pytest.approx(expected["total_loss"], rel=1e-3)
+    terms = Learner(baseline, run.config.train, 1, setup).backward(to_passes(batch, setup))
+    assert sum(terms.values()).item() == pytest.approx(expected["total_loss"], rel=1e-3)
     assert {
         f"module.{name}": p.grad.double().norm().item() for name, p in baseline.named_parameters()
     } == norms

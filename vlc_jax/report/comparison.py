@@ -90,7 +90,8 @@ def group_by_recipe(runs: Sequence[Run], outcomes: Sequence[Outcome]) -> list[Va
             )
         manifest, unseeded = run.manifest, msgspec.structs.replace(run.config, seed=0)
         parents = [ancestor.id for ancestor in manifest.ancestors]
-        groups[digest([unseeded, manifest.records or manifest.id, parents])].append(at)
+        recipe = [unseeded, manifest.records or manifest.id, parents, manifest.trainer]
+        groups[digest(recipe)].append(at)
     names = _short_names(
         [[Path(runs[at].folder).resolve() for at in group] for group in groups.values()]
     )

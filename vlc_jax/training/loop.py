@@ -5,9 +5,7 @@ import dataclasses
 import logging
 import signal
 import threading
-import time
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,27 +20,12 @@ from vlc_jax.training.checkpoints import Checkpoints, Progress
 from vlc_jax.training.inference import Predictor
 from vlc_jax.training.metrics import Metrics
 from vlc_jax.training.step import State, Stepper
+from vlc_jax.training.window import Window
 from vlc_jax.vqa.scoring import score
 
 log = logging.getLogger(__name__)
-Figures = dict[str, jax.Array]
 # Enough for the reads of several batches to share one wait for a bucket.
 BATCHES_AHEAD = 4
-
-
-@dataclasses.dataclass
-class Window:
-    """The updates since the last log line."""
-
-    figures: list[Figures] = dataclasses.field(default_factory=list)
-    started: float = dataclasses.field(default_factory=time.perf_counter)
-    waited: float = 0.0
-
-    @contextlib.contextmanager
-    def waiting(self) -> Iterator[None]:
-        since = time.perf_counter()
-        yield
-        self.waited += time.perf_counter() - since
 
 
 @dataclasses.dataclass
@@ -74,7 +57,7 @@ class Loop:
     ) -> None:
         devices, progress = self.stepper.devices, self.progress
         flags = [devices.shard(np.full(jax.local_device_count(), on)) for on in (False, True)]
-        window, previous, stop = Window(), None, False
+        window, told, stop = Window(), False, False
         while not (progress.finished or stop):
             with window.waiting():
                 batch = next(batches)
@@ -83,12 +66,13 @@ class Loop:
             window.figures.append(figures)
             progress.step += 1
             # Waiting for the update before this one leaves the devices something to do.
-            stop, previous = previous is not None and bool(previous["stop"]), figures
+            stop, told = bool(told), figures.pop("stop")
 
             ends_epoch = progress.step % (len(self.schedule) // self.train.epochs) == 0
             saves = stop or ends_epoch or progress.step % self.train.checkpoint_every == 0
             if saves or progress.step % self.train.log_every == 0:
-                line = self._summarise(window)
+                self._check_finite(window)
+                line = window.line(progress.step, self.schedule, self.train.epochs)
                 self.metrics.add(line | self._end_epoch(state.weights) if ends_epoch else line)
                 if saves:
                     self._save(state)
@@ -105,29 +89,17 @@ class Loop:
     def _load(self, step: int) -> Batch:
         return self.stepper.devices.shard(self.feed.batch(step, self.stepper.devices.share))
 
-    def _summarise(self, window: Window) -> dict[str, Any]:
-        step, count = self.progress.step, len(window.figures)
-        figures = jax.tree.map(lambda *values: np.array(values), *jax.device_get(window.figures))
-        seconds = time.perf_counter() - window.started
+    def _check_finite(self, window: Window) -> None:
+        figures = window.columns()
         finite = np.isfinite(figures["loss"] + figures["gradient_norm"])
         if not finite.all():
-            first_bad = step - count + finite.argmin() + 1
+            first_bad = self.progress.step - len(finite) + finite.argmin() + 1
             hosts.from_leader(self.metrics.write)
             raise hosts.SharedError(
                 f"The loss or its gradient is not finite at step {first_bad}. "
                 f"{self.checkpoints.run} keeps its last good checkpoint, if it had one. "
                 "A lower train.learning_rate may help, in a new folder."
             )
-        del figures["stop"]
-        return {
-            "step": step,
-            "epoch": step * self.train.epochs / len(self.schedule),
-            **{name: float(values.mean()) for name, values in figures.items()},
-            "examples_per_second": int((self.schedule[step - count : step] >= 0).sum()) / seconds,
-            "input_wait": window.waited / seconds,
-            "seconds_left": (len(self.schedule) - step) * seconds / count,
-            "time": time.time(),
-        }
 
     def _end_epoch(self, weights: Weights) -> dict[str, float]:
         progress, predictor = self.progress, self.predictor

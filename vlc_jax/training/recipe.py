@@ -20,13 +20,18 @@ from vlc_jax.training.evaluation import load_model
 
 class Recipe:
     def __init__(
-        self, config: Config, records: Records, init: Run | None, explicit: Sequence[str]
+        self,
+        config: Config,
+        records: Records,
+        init: Run | None,
+        explicit: Sequence[str],
+        trainer: str = "jax",
     ) -> None:
         self.records, self.init = records, init
         self.config = guards.as_prepared(config, records, explicit)
         self.eval_split = guards.evaluated_split(self.config, records)
         self.family = family_of(self.config, records.manifest.widths, records.vocabulary.answers)
-        self.manifest = self._describe()
+        self.manifest = self._describe(trainer)
 
     def starting_weights(self, devices: Devices) -> Weights:
         parent = None
@@ -45,7 +50,7 @@ class Recipe:
         if "selector" in self.manifest.prepared:
             copy_folder(self.records.folder / SELECTOR, folder / SELECTOR)
 
-    def _describe(self) -> RunManifest:
+    def _describe(self, trainer: str) -> RunManifest:
         init, folder, prepared = self.init, self.records.folder, self.records.manifest
         ancestors = (
             [Ancestor(str(init.folder), init.manifest.id), *init.manifest.ancestors] if init else []
@@ -60,4 +65,5 @@ class Recipe:
             prepared=prepared.notes,
             ancestors=ancestors,
             has_unknown_history=bool(init and init.manifest.has_unknown_history),
+            trainer=trainer,
         )
