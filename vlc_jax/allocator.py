@@ -1,16 +1,27 @@
-"""Makes glibc keep freed memory, which otherwise comes back as fresh pages on every step."""
+"""Sets glibc's allocator up for a CPU, where every step allocates and frees gigabytes."""
 
-import ctypes
+import importlib.util
+import os
 import platform
+import sys
 
-M_MXFAST, M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = 1, -1, -4, -8
+TUNABLES = {
+    # Keep freed memory, which would otherwise come back as fresh pages on every step.
+    "arena_max": 1,
+    "mmap_max": 0,
+    "trim_threshold": 2**40,
+    # Cached scraps would keep large free blocks apart, and the heap would keep growing.
+    "mxfast": 0,
+    "tcache_count": 0,
+    "hugetlb": 1,
+}
 
 
-def keep_freed_memory() -> None:
-    """Call before any thread starts: a thread with its own arena maps large blocks anew."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_ARENA_MAX, 1)
-        libc.mallopt(M_MMAP_MAX, 0)
-        libc.mallopt(M_TRIM_THRESHOLD, -1)
-        libc.mallopt(M_MXFAST, 0)  # Unmerged scraps would keep large free blocks apart.
+def restart_with_tuned_allocator() -> None:
+    """Call first in a program: glibc reads these settings only when a process starts."""
+    # An accelerator has its own allocator, and its host too many threads for one arena.
+    has_accelerator = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
+    if has_accelerator or "GLIBC_TUNABLES" in os.environ or platform.libc_ver()[0] != "glibc":
+        return
+    tunables = ":".join(f"glibc.malloc.{name}={value}" for name, value in TUNABLES.items())
+    os.execve(sys.executable, sys.orig_argv, {**os.environ, "GLIBC_TUNABLES": tunables})
