@@ -14,7 +14,10 @@ ACCELERATOR := $(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
 
 BIN := .venv/bin
 VLC := $(BIN)/vlc-jax
-OPTIONS = $(if $(PROFILE),--profile $(PROFILE)) $(foreach setting,$(SET),--set '$(setting)')
+# A word of SET without "=" goes on with the one before, as in a path with spaces.
+space := $() $()
+settings = $(subst $(space)<space>,<space>,$(foreach word,$(SET),$(if $(findstring =,$(word)),,<space>)$(word)))
+OPTIONS = $(if $(PROFILE),--profile $(PROFILE)) $(subst <space>,$(space),$(settings:%=--set '%'))
 # Shared by all targets, so that a COCO image is processed once for the three data sets.
 export VLC_JAX_CACHE ?= $(WORK)/cache
 
@@ -23,7 +26,7 @@ train = $(VLC) train $(1) --records "$(WORK)/$(1)/records" --out "$(WORK)/$(1)/r
 evaluate = $(VLC) evaluate "$(WORK)/$(1)/run" --records "$(WORK)/$(1)/records"
 # Pretrains unless that is done, without the settings that only fine-tuning can take.
 pretrained = @test -e "$(WORK)/vqa/run/.finished" || $(MAKE) --no-print-directory pretrain-vqa \
-	SET='$(filter-out dataset=% knowledge.% text.embedder=% model.inferences=%,$(SET))'
+	SET='$(filter-out dataset=% knowledge.% text.embedder=% model.inferences=%,$(settings))'
 
 .PHONY: help install demo demo-binary pretrain-vqa finetune-okvqa finetune-aokvqa train-binary \
 	compare test test-slow
