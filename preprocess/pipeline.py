@@ -24,7 +24,7 @@ class Pipeline:
         self._context, config = context, context.config
         self._vision = Vision(context)
         self._bottom_up = BottomUp(context) if config.vision.features == "bottom-up" else None
-        self._word_pieces = WordPieces(context)
+        self.word_pieces = WordPieces(context)
         self._embedder = Embedder(context, config.text.embedder) if config.text.embedder else None
         self._knowledge: Knowledge | AuthorsInferences | None = None
         if config.knowledge.source == "generated":
@@ -40,8 +40,6 @@ class Pipeline:
         images = list(dict.fromkeys(question.image for question in questions))
         paths = locate_images(dataset, images) if self._vision.needs_files else {}
         context.depends_on(paths.values())
-        for split in splits:
-            self._word_pieces.check_lengths(splits[split], f"The {split} split")
 
         splits = mark_subset(context, splits)
         if self._bottom_up:
@@ -57,12 +55,12 @@ class Pipeline:
             config=context.config,
             inputs=self._inputs(),
             widths=Widths(
-                word_pieces=self._word_pieces.count,
+                word_pieces=self.word_pieces.count,
                 features=first["features"].shape[1] if "features" in first else 0,
                 embedding=self._embedder.width if self._embedder else 0,
             ),
-            special_tokens=self._word_pieces.special,
-            vocabulary=VocabularyFile(answers, [*map(self._word_pieces.of_answer, answers)]),
+            special_tokens=self.word_pieces.special,
+            vocabulary=VocabularyFile(answers, [*map(self.word_pieces.of_answer, answers)]),
             splits=splits,
             # Without a file to digest, the name must do.
             images={image: self._vision.digests.get(image, image) for image in images},
@@ -90,7 +88,7 @@ class Pipeline:
 
     def _inputs(self) -> dict[str, str]:
         makers: dict[str, Any] = {
-            "tokenizer": self._word_pieces,
+            "tokenizer": self.word_pieces,
             "features": self._vision,
             "embedder": self._embedder,
             "inferences": self._knowledge,
@@ -105,7 +103,7 @@ class Pipeline:
             "id": str(question.id),
             "text": question.text,
             "answers": list(question.answers),
-            "word_pieces": self._word_pieces.of_question(question.text),
+            "word_pieces": self.word_pieces.of_question(question.text),
         }
         if self._embedder is None:
             return record

@@ -25,13 +25,16 @@ class WordPieces:
         )
         self.description = f"{self.count} word pieces, {digest(tokenizer.get_vocab())[:8]}"
 
+    def fault_of(self, text: str) -> str | None:
+        # A word piece takes at least a byte, so most questions need no tokenising.
+        count = len(self._pieces(text)) if len(text.encode()) > MOST_WORD_PIECES else 0
+        if count > MOST_WORD_PIECES:
+            return f"has {count} word pieces, and the limit is {MOST_WORD_PIECES}"
+        return None
+
     def check_lengths(self, questions: Sequence[Question], source: object) -> None:
-        # A word piece takes at least a character, so most questions need no tokenising.
-        long = [q for q in questions if len(q.text.encode()) > MOST_WORD_PIECES]
-        if ids := [q.id for q in long if len(self._pieces(q.text)) > MOST_WORD_PIECES]:
-            raise InputError(
-                f"{source} has questions of over {MOST_WORD_PIECES} word pieces: {some_of(ids)}."
-            )
+        if long := [f"{q.id} ({fault})" for q in questions if (fault := self.fault_of(q.text))]:
+            raise InputError(f"{source} has unusable questions: {some_of(long)}.")
 
     def of_question(self, text: str) -> np.ndarray:
         """Two columns: as asked, and as it reads when the image is mirrored."""

@@ -1,3 +1,7 @@
+import shlex
+import subprocess
+from pathlib import Path
+
 import pytest
 
 from vlc_jax.config import load_config, shipped_names
@@ -35,11 +39,23 @@ def test_file_then_profile_then_set(tmp_path):
         ("model.dtype=half", "model.dtype"),
         ("model.heads=7", "cannot be split into 7 heads"),
         ("seed", "key=value"),
+        ("seed=2020-13-01", "--set seed"),
     ],
 )
 def test_bad_settings_are_named(setting, message):
     with pytest.raises(InputError, match=message):
         load_config("okvqa", sets=[setting])
+
+
+def test_make_passes_on_paths_with_spaces():
+    variables = ["CONFIG=a b.yaml", "DATA=c d", "SET=seed=1 vision.backbone=e f"]
+    command = ["make", "--dry-run", "--old-file=install", "ablations", *variables]
+    printed = subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True)
+    for wanted in 'ablations "a b.yaml"', '--data "c d"':
+        assert wanted in printed
+    for start in ".venv/bin/vlc-jax train vqa", "\t--seeds":
+        (line,) = (line for line in printed.splitlines() if line.startswith(start))
+        assert shlex.split(line)[-4:] == ["--set", "seed=1", "--set", "vision.backbone=e f"]
 
 
 def test_a_config_cannot_extend_itself(tmp_path):

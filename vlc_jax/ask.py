@@ -29,9 +29,8 @@ from vlc_jax.run import Run
 from vlc_jax.training.evaluation import load_model
 from vlc_jax.training.inference import Forward, Predictor
 from vlc_jax.training.startup import start_jax
-from vlc_jax.vqa.datasets.base import LONGEST_QUESTION
 from vlc_jax.vqa.datasets.custom import Custom
-from vlc_jax.vqa.questions import Question
+from vlc_jax.vqa.questions import Question, check_question
 
 # Rows are padded to a multiple of this, so that most questions share one compiled shape.
 LENGTH_MULTIPLE = 64
@@ -55,8 +54,7 @@ class Answerer:
 
     def __call__(self, image: str | Path, question: str) -> dict[str, Any]:
         """The `answer`, the `tags` and `phrase`, and all that `predict --details` gives."""
-        if not question.strip() or len(question) > LONGEST_QUESTION:
-            raise InputError(f"Ask a question of 1 to {LONGEST_QUESTION:,} characters.")
+        check_question(question)
         read_image(Path(image))  # A bad file is refused before any stage loads its model.
         records = self._records(Question("1", question, str(Path(image).absolute())))
         predictor = Predictor(self._forward, records, "test", 1, LENGTH_MULTIPLE)
@@ -79,6 +77,8 @@ class Answerer:
         return self._prepare(self._pipeline or Pipeline(self._context()), question)
 
     def _prepare(self, pipeline: Pipeline, question: Question) -> MemoryRecords:
+        if fault := pipeline.word_pieces.fault_of(question.text):
+            raise InputError(f"The question {fault}.")
         records = MemoryRecords(pipeline.run(Custom(Path()), {"test": [question]}, answers=[]))
         if self._pipeline is None:
             self._run.check_fit(records, self._family.inputs)

@@ -76,6 +76,7 @@ def test_json_values_become_text(read):
         (CLEAN + 'c.jpg,"Why?,red\nd.jpg,Who?,me\n', "line 4: a quote is not closed"),
         (CLEAN + 'c.jpg,"Two\nlines?",yes\nd.jpg, ,yes\n', "line 6: the question is missing"),
         (CLEAN + ",Why?,red\n", "line 4: the image is missing"),
+        pytest.param(CLEAN + f"c.jpg,{'why ' * 50_000}?,red", "line 4: .* 200,001 char", id="long"),
         (CLEAN + "c.jpg,Why?,\n", "line 4: there is no answer, though line 2 has one"),
         (CLEAN + "c.jpg,Why?,['red']\n", "line 4: write the answers .* as a JSON list"),
         ("id,image,question\n,a,Why?\n5,b,Who?\n", "line 2: there is no id, though line 3"),
@@ -94,6 +95,7 @@ def test_an_ambiguous_table_is_refused_with_its_line(read, text, message):
     [
         ('{"image": "a", "question": "Why?"', "whole JSON object"),
         ('[{"image": "a", "question": "Why?"}]', "one object"),
+        (r'{"image": "a", "question": "Why?", "answer": "\ud83d"}', "broken character"),
         ('{"image": "a", "question": "Why?", "answers": [{"answer": "x"}]}', "must be text"),
     ],
 )

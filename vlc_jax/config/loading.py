@@ -31,7 +31,7 @@ def load_config(name: str, profile: str | None = None, sets: Sequence[str] = ())
             known = ", ".join(profiles) or "none"
             raise InputError(f"{name} has no profile '{profile}'. It has: {known}.")
         tree = _merge(tree, _mapping(profiles[profile], f"Profile '{profile}' in {name}"))
-    return _check(tree, sets, name)
+    return _check(tree, sets, f"{name} with --set" if sets else name)
 
 
 def override(config: Config, sets: Sequence[str]) -> Config:
@@ -70,7 +70,7 @@ def _read(path: Path, children: tuple[Path, ...] = ()) -> Tree:
 def _parse(text: str, source: str) -> Any:
     try:
         return yaml.safe_load(text)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:  # The second is an impossible date.
         raise InputError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from error
 
 

@@ -9,7 +9,6 @@ Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(gt=0)]
 Fraction = Annotated[float, Meta(ge=0, lt=1)]
 Amount = Annotated[float, Meta(ge=0)]
-DatasetName = Literal["vqa", "okvqa", "aokvqa", "abstract", "custom"]
 Dtype = Literal["bfloat16", "float32"]
 
 KEPT_INFERENCES = 15  # The most that the ablations use, so K can change without preparing again.
@@ -155,7 +154,8 @@ class Train(Section, frozen=True):
 
 
 class Config(Section, frozen=True):
-    dataset: DatasetName
+    # A reader in vlc_jax/vqa/datasets: vqa, okvqa, aokvqa, abstract or custom.
+    dataset: str
     seed: Count = 0
     prepare: Prepare = Prepare()
     vocabulary: Vocabulary = Vocabulary()

@@ -8,4 +8,5 @@ OPPOSITE = {"left": "right", "right": "left"}
 
 @functools.lru_cache(maxsize=1 << 16)
 def mirror_words(text: str) -> str:
-    return re.sub(r"(?i)\b(left|right)\b", lambda word: OPPOSITE[word[0].casefold()], text)
+    # Matched as ASCII, or Turkish's dotless i would count as an i.
+    return re.sub(r"\b(?ai:left|right)\b", lambda word: OPPOSITE[word[0].lower()], text)

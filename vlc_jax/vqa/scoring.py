@@ -43,12 +43,16 @@ def majority_answer(question: Question) -> str:
     return Counter(map(normalize, question.answers)).most_common(1)[0][0]
 
 
+def check_answered(questions: Sequence[Question], source: object) -> None:
+    if not all(question.answers for question in questions):
+        raise InputError(f"{source} has no answers, so it can be predicted but not scored.")
+
+
 def score(
     dataset: str, questions: Sequence[Question], predictions: Mapping[QuestionId, Prediction]
 ) -> dict[str, Any]:
     """Every figure that the data set defines. Each question must have a prediction."""
-    if not all(question.answers for question in questions):
-        raise InputError("This split has no answers, so it can be predicted but not scored.")
+    check_answered(questions, "This split")
     answers = {key: given.answer for key, given in predictions.items() if given.answer is not None}
     points = {q: accuracy(dataset, answers[q.id], q) for q in questions if answers}
     scores = {

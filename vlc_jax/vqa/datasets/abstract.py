@@ -16,6 +16,7 @@ PLAIN = ("train2015", "val2015")
 
 class AbstractScenes(Dataset):
     name = "abstract"
+    is_downloadable = True
     split_names = ("train", "val")
 
     def files(self, split: str) -> list[Path]:

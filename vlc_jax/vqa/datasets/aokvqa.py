@@ -45,6 +45,7 @@ class _Answered(_Asked):
 
 class Aokvqa(OnCoco):
     name = "aokvqa"
+    is_downloadable = True
     vocabulary_file = "aokvqa/specialized_vocab_train.csv"
     vocabulary_rule: ClassVar = {"size": 4550}
 

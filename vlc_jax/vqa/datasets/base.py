@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from vlc_jax.errors import InputError, some_of
-from vlc_jax.vqa.questions import Question
-
-LONGEST_QUESTION = 1000  # Characters. The longest in the official data sets is under 200.
+from vlc_jax.vqa.questions import Question, fault_of
 
 
 class Dataset(abc.ABC):
@@ -19,6 +17,8 @@ class Dataset(abc.ABC):
     # The data set's own answer list, if it has one, and the usual rule for making one.
     vocabulary_file: ClassVar[str | None] = None
     vocabulary_rule: ClassVar[dict[str, int]] = {}
+    # Whether `vlc-jax download` knows it by its name.
+    is_downloadable: ClassVar[bool] = False
 
     def __init__(self, data: Path) -> None:
         self.data = data
@@ -53,7 +53,9 @@ class Dataset(abc.ABC):
         return found
 
     def how_to_get(self) -> str:
-        return how_to_fetch(self.name, self.data)
+        if self.is_downloadable:
+            return how_to_fetch(self.name, self.data)
+        return "Check the folder given as --data."
 
     def questions(self, split: str) -> list[Question]:
         if split not in self.splits():
@@ -70,14 +72,15 @@ def checked(questions: list[Question], source: object) -> list[Question]:
     if not questions:
         raise InputError(f"{source} has no questions.")
     counts = Counter(str(question.id) for question in questions)
+    unanswered = [question.id for question in questions if not question.answers]
     faults: dict[str, list] = {
         "repeats the ids": [key for key in counts if counts[key] > 1],
-        "has empty questions:": [q.id for q in questions if not q.text.strip()],
-        f"has questions of over {LONGEST_QUESTION:,} characters:": [
-            q.id for q in questions if len(q.text) > LONGEST_QUESTION
+        "has unusable questions:": [
+            f"{q.id} ({fault})" for q in questions if (fault := fault_of(q.text))
         ],
+        "has answers, but none for": unanswered if len(unanswered) < len(questions) else [],
     }
-    for fault, ids in faults.items():
+    for what, ids in faults.items():
         if ids:
-            raise InputError(f"{source} {fault} {some_of(ids)}.")
+            raise InputError(f"{source} {what} {some_of(ids)}.")
     return questions

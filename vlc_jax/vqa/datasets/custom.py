@@ -37,4 +37,7 @@ class Custom(Dataset):
         return [Path(image)]
 
     def how_to_get(self) -> str:
-        return "Own data is a folder with train.csv and val.csv: columns image, question, answer."
+        return (
+            "Own data is a folder with train.csv and val.csv, whose columns are image (a path "
+            "from that folder), question and answer."
+        )

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from vlc_jax.errors import InputError
-from vlc_jax.vqa.questions import Question
+from vlc_jax.vqa.questions import BROKEN_CHARACTER, Question, fault_of
 
 DELIMITERS = ",;\t|"
 SYNONYMS = {"questionid": "id", "answer": "answer1", "answers": "answer1"}
@@ -76,6 +76,7 @@ def _split_cells(lines: list[str], start: int, delimiter: str) -> Iterator[tuple
     """Each row that is not empty, with the line on which it begins."""
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     line = start + 1
+    csv.field_size_limit(2**31 - 1)  # Or a long cell would pass for an unclosed quote.
     try:
         for row in reader:
             if any(cells := [cell.strip() for cell in row]):
@@ -118,6 +119,8 @@ def _questions(rows: Iterable[Row]) -> list[Question]:
         )
         if not image or not text:
             raise _LineError(line, f"the {'question' if image else 'image'} is missing or empty")
+        if fault := fault_of(text):
+            raise _LineError(line, f"the question {fault}")
         answer_columns = sorted(values, key=lambda column: int(column.removeprefix("answer")))
         answers = tuple(each for name in answer_columns for each in _answers(line, values[name]))
         for what, present in ("answer", bool(answers)), ("id", bool(given_id)):
@@ -174,6 +177,8 @@ def _answers(line: int, value: object) -> list[str]:
 def _text(line: int, what: str, value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if isinstance(value, str) and BROKEN_CHARACTER.search(value):
+        raise _LineError(line, f"the {what} holds a broken character, such as half an emoji")
     if isinstance(value, str | None):
         return (value or "").strip()
     raise _LineError(line, f"the {what} must be text, not a list or an object")

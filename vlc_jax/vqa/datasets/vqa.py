@@ -12,6 +12,7 @@ SUBSETS = {"train": "train2014", "val": "val2014", "test": "test2015"}
 
 class Vqa(OnCoco):
     name = "vqa"
+    is_downloadable = True
     vocabulary_rule: ClassVar = {"size": 3129}
     prefix = "v2_"
 
