@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from vlc_jax.errors import InputError
 from vlc_jax.files import read_json, write_json
 
 SOURCES = "sources.json"
@@ -31,9 +32,10 @@ def stamps(files: Iterable[Path | str]) -> Stamps:
 
 
 def is_fresh(records: Path, job: str) -> bool:
-    if not (records / SOURCES).exists():
+    try:
+        made = read_json(records / SOURCES, _Made)
+    except InputError:
         return False
-    made = read_json(records / SOURCES, _Made)
     return made.job == job and made.files == stamps(made.files)
 
 

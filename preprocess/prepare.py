@@ -13,7 +13,7 @@ from preprocess.workers import Workers
 from vlc_jax.config import Config
 from vlc_jax.files import digest
 from vlc_jax.records.contents import preparing_settings
-from vlc_jax.records.writer import check_writable, write_records
+from vlc_jax.records.writer import check_writable, is_records, write_records
 from vlc_jax.vqa.datasets import Dataset, open_dataset
 from vlc_jax.vqa.questions import Question
 from vlc_jax.vqa.splits import read_splits
@@ -29,7 +29,7 @@ def prepare(config: Config, data: Path, out: Path, cache: Path) -> None:
     version = importlib.metadata.version("vlc-jax")
     places = [str(path.absolute()) for path in (out, *files)]
     job = digest([version, REVISION, preparing_settings(config), places])
-    if freshness.is_fresh(out, job):
+    if is_records(out) and freshness.is_fresh(out, job):
         log.info("%s is up to date.", out)
         return
     check_writable(out)
@@ -47,7 +47,11 @@ def prepare(config: Config, data: Path, out: Path, cache: Path) -> None:
 
     from preprocess.pipeline import Pipeline  # PyTorch takes seconds to import.
 
-    contents = Pipeline(context).run(dataset, splits, answers)
+    pipeline = Pipeline(context)
+    for split, questions in splits.items():
+        file = dataset.files("train" if split == "holdout" else split)[0]
+        pipeline.word_pieces.check_lengths(questions, file)
+    contents = pipeline.run(dataset, splits, answers)
     if context.workers.is_leader:
         started = time.perf_counter()
         manifest = write_records(out, contents, digest([job, context.sources]))

@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import fsspec.config
@@ -32,11 +33,25 @@ def exists(path: epath.Path) -> bool:
         return path.exists()
 
 
-def read_text(path: epath.PathLike) -> str:
+def check_creatable(path: epath.PathLike, folder: Path) -> None:
+    """Refuses now, rather than after the work, a `folder` in which `path` could not be written."""
+    nearest = next(filter(os.path.lexists, (folder, *folder.absolute().parents)))
+    if not nearest.is_dir():
+        raise InputError(f"Cannot write {path}: {nearest} is not a folder.")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"Cannot write {path}: {nearest} is read-only.")
+
+
+def read_bytes(path: epath.PathLike) -> bytes:
     try:
-        return epath.Path(path).read_bytes().decode("utf-8-sig")
+        return epath.Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+def read_text(path: epath.PathLike) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
@@ -66,14 +81,19 @@ def explained(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if isinstance(_root_cause(error), KeyboardInterrupt):  # Orbax wraps even that.
+            raise KeyboardInterrupt from error
         raise InputError(f"{what}: {reason(error)}") from error
 
 
 def reason(error: BaseException) -> str:
     """The first line of an error's root cause, less the state that TensorStore appends."""
-    if error.__cause__:
-        return reason(error.__cause__)
+    error = _root_cause(error)
     return re.split(r"\n| \[[a-z_ ]+='", str(error))[0] or type(error).__name__
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    return _root_cause(error.__cause__) if error.__cause__ else error
 
 
 def write_whole(path: epath.PathLike, content: bytes) -> None:
@@ -83,11 +103,12 @@ def write_whole(path: epath.PathLike, content: bytes) -> None:
         with explained(f"Cannot write {path}"):
             path.write_bytes(content)
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    target = Path(os.path.realpath(path))  # A link stays a link.
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
         partial.write_bytes(content)
-        partial.replace(path)
+        partial.replace(target)
     except OSError as error:
         error.filename = os.fspath(path)  # A full disk names no file.
         raise

@@ -165,6 +165,11 @@ def test_the_sample_is_fifty_errors_that_follow_the_seed(make_run, tmp_path, cli
     assert sample(0) == sample(0) != sample(1)
     assert len(sample(0) & set(range(1, 140, 2))) == 50
 
+    sheet = tmp_path / "errors.csv"
+    sheet.write_bytes(sheet.read_bytes().removesuffix(b"\r\n") + b"OCR\r\n")
+    command = ["report", run, "--out", tmp_path / "page.html", "--errors", sheet]
+    assert f"{sheet} exists" in cli(*command, fails=True)
+
 
 def test_seeds_are_grouped_and_compared(make_run, tmp_path):
     runs = [
@@ -172,7 +177,7 @@ def test_seeds_are_grouped_and_compared(make_run, tmp_path):
         make_run("theirs/0", ["yes"] * 4, epochs=2),
         make_run("ours/1", ["yes", "yes", "yes", "no"], seed=1),
     ]
-    ours, theirs = write_report(runs, tmp_path / "report.html")
+    ours, theirs = write_report([*runs, f"{runs[0]}/"], tmp_path / "report.html")
     assert (ours.name, ours.seeds, str(ours.accuracy)) == ("ours", 2, "50.00 ± 35.36")
     assert (theirs.changes, theirs.difference.mean) == (["train.epochs is 2, not 1"], 50)
 

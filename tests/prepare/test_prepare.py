@@ -19,6 +19,7 @@ from tests.tiny import write_tiny_vit
 from vlc_jax.ask import Answerer
 from vlc_jax.cli.main import main
 from vlc_jax.config import load_config
+from vlc_jax.errors import InputError
 from vlc_jax.records.reader import Records
 from vlc_jax.records.schema import FEATURES
 from vlc_jax.run import Run, read_metrics
@@ -108,6 +109,24 @@ def test_a_missing_model_is_named_before_any_work(prepare_again, tmp_path):
     assert "vlc-jax download okvqa" in prepare_again(data=tmp_path / "empty", code=1)
 
 
+def test_own_data_without_answers_or_with_too_many_word_pieces(
+    cli, prepare_again, scenes, tiny_run, tmp_path
+):
+    rows = f"image,question\n{min(scenes.glob('coco/val2014/*'))},"
+    (table := tmp_path / "val.csv").write_text(rows + "猫" * 300, "utf-8")
+    message = prepare_again("dataset=custom", data=tmp_path, code=1)
+    assert f"{table} has unusable questions: 1 (has 300 word pieces" in message
+
+    table.write_text(rows + "这是什么", "utf-8")
+    prepare_again("dataset=custom", "knowledge.source=none", data=tmp_path)
+    records = tmp_path / "records"
+    assert f"{records} has no answers" in cli(
+        "evaluate", tiny_run, "--records", records, fails=True
+    )
+    message = cli("score", "custom", "any.json", "--data", tmp_path, fails=True)
+    assert f"{table} has no answers" in message
+
+
 def test_ask_agrees_with_predict(cli, pipeline_config, records, scenes, tmp_path, monkeypatch):
     run, details = tmp_path / "run", tmp_path / "details.jsonl"
     cli(
@@ -138,7 +157,10 @@ def test_ask_agrees_with_predict(cli, pipeline_config, records, scenes, tmp_path
         records.questions("val")[0],
         json.loads(details.read_text().splitlines()[0]),
     )
-    reply = Answerer(run)(min(scenes.glob("coco/val2014/*")), question.text)
+    ask, image = Answerer(run), min(scenes.glob("coco/val2014/*"))
+    reply = ask(image, question.text)
+    with pytest.raises(InputError, match="The question has 300 word pieces"):
+        ask(image, "猫" * 300)
     assert reply["answer"] == expected["answers"][0]["answer"]
     for mine, other in zip(reply["inferences"], expected["inferences"], strict=True):
         assert (mine["text"], mine["attention"]) == (

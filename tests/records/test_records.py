@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shutil
 
 import numpy as np
@@ -69,10 +70,43 @@ def test_records_of_a_later_format_are_refused(tiny_records, tmp_path):
         Records(manifest.parent)
 
 
-def test_a_folder_of_other_files_is_not_written_to(tmp_path):
-    (tmp_path / "images").mkdir()
+def read_everything(folder):
+    records = Records(folder)
+    assert records.vocabulary and records.embeddings and records.image_names
+    assert records.questions("train", "val")
+    for table in records.images, records.examples("train", "val"):
+        list(table.read(range(len(table))))
+
+
+@pytest.fixture(scope="module")
+def spare_records(tiny_records, tmp_path_factory):
+    read_everything(folder := shutil.copytree(tiny_records, tmp_path_factory.mktemp("spare") / "r"))
+    return folder
+
+
+@seeded
+@given(data=st.data())
+def test_any_damage_to_a_shard_or_the_index_names_the_file(spare_records, data):
+    patterns = "index/*", "vocabulary.json", "*/*.tfrecord-*"
+    file = data.draw(st.sampled_from(sorted(f for p in patterns for f in spare_records.glob(p))))
+    sound = file.read_bytes()
+    at, flip = data.draw(st.integers(0, len(sound) - 1)), data.draw(st.integers(1, 255))
+    flipped = bytes([sound[at] ^ flip]) + sound[at + 1 :]
+    file.write_bytes(sound[:at] + data.draw(st.sampled_from([flipped, b""])))
+    try:
+        with pytest.raises(InputError, match=re.escape(str(file))):
+            read_everything(spare_records)
+    finally:
+        file.write_bytes(sound)
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "records.json"])
+def test_a_folder_of_other_files_is_not_written_to(tmp_path, name):
+    (tmp_path / name).write_text("[]")
     with pytest.raises(InputError, match="holds no records"):
         check_writable(tmp_path)
+    with pytest.raises(InputError, match=f"{name} is not a folder"):
+        check_writable(tmp_path / name / "records")
 
 
 def test_features_are_serialised_in_one_order():

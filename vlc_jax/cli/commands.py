@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from vlc_jax.cache import cache_folder
+from vlc_jax.cli.outputs import check_outputs
 from vlc_jax.cli.printing import print_comparisons, print_reply, print_scores
 from vlc_jax.config import load_config
 from vlc_jax.errors import InputError
@@ -16,6 +17,7 @@ from vlc_jax.files import is_remote, json_lines, write_whole
 from vlc_jax.vqa import scoring
 from vlc_jax.vqa.datasets import open_dataset
 from vlc_jax.vqa.predictions import read_predictions, write_predictions
+from vlc_jax.vqa.questions import check_question
 from vlc_jax.vqa.vocabulary import read_vocabulary
 
 if TYPE_CHECKING:
@@ -61,7 +63,7 @@ def train(arguments: Namespace) -> int:
 
 def evaluate(arguments: Namespace) -> None:
     """Score a run on a split."""
-    with _evaluation(arguments) as evaluation:
+    with _evaluation(arguments, scored=True) as evaluation:
         scores = evaluation.scores()
     if evaluation.devices.is_leader:
         print_scores(scores, arguments.json)
@@ -69,7 +71,8 @@ def evaluate(arguments: Namespace) -> None:
 
 def predict(arguments: Namespace) -> None:
     """Write a run's answers in the data set's official format."""
-    with _evaluation(arguments) as evaluation:
+    check_outputs(predictions=arguments.out, details=arguments.details)
+    with _evaluation(arguments, scored=False) as evaluation:
         predictions = evaluation.predictions()
     if evaluation.devices.is_leader:
         if arguments.details:
@@ -79,13 +82,19 @@ def predict(arguments: Namespace) -> None:
 
 def score(arguments: Namespace) -> None:
     """Score a predictions file as the official evaluator does."""
-    questions = open_dataset(arguments.dataset, arguments.data).questions(arguments.split)
+    dataset = open_dataset(arguments.dataset, arguments.data)
+    questions = dataset.questions(arguments.split)
+    scoring.check_answered(questions, dataset.files(arguments.split)[0])
     predictions = read_predictions(arguments.dataset, arguments.predictions, questions)
     print_scores(scoring.score(arguments.dataset, questions, predictions), arguments.json)
 
 
 def ask(arguments: Namespace) -> None:
     """Answer a question about an image, and show what the model attended to."""
+    check_question(arguments.question)
+    if not arguments.image.is_file():
+        raise InputError(f"{arguments.image} is not a file.")
+    check_outputs(page=arguments.html)
     logging.getLogger("preprocess").setLevel(logging.WARNING)
     with _without_garbage_collection():
         from vlc_jax.ask import Answerer
@@ -100,6 +109,8 @@ def ask(arguments: Namespace) -> None:
 
 def report(arguments: Namespace) -> None:
     """Write one page with the runs' curves, scores and examples."""
+    check_outputs(page=arguments.out, blank_sheet=arguments.errors)
+
     from vlc_jax.report import write_report
     from vlc_jax.training.startup import start_jax
 
@@ -111,11 +122,13 @@ def report(arguments: Namespace) -> None:
 
 def ablations(arguments: Namespace) -> int:
     """Train the supplement's variants over several seeds, and compare them."""
+    if is_remote(arguments.out):
+        raise InputError("The ablations prepare records, so --out must be a local folder.")
+    check_outputs(page=Path(arguments.out, "report.html"))
+
     from vlc_jax.ablations import run_ablations
     from vlc_jax.run import Run
 
-    if is_remote(arguments.out):
-        raise InputError("The ablations prepare records, so --out must be a local folder.")
     config = load_config(arguments.config, arguments.profile, arguments.set)
     init = Run(arguments.init) if arguments.init else None
     out, seeds, only = Path(arguments.out), arguments.seeds, arguments.only
@@ -146,15 +159,19 @@ def import_checkpoint(arguments: Namespace) -> None:
 
 def export_checkpoint(arguments: Namespace) -> None:
     """Write a run as a checkpoint for the authors' code."""
+    check_outputs(export=arguments.out)
+
     from preprocess.torch_files import write_checkpoint
     from vlc_jax.run import Run
     from vlc_jax.training.exchange import export_run
 
-    write_checkpoint(export_run(Run(arguments.run)), Path(arguments.out))
+    write_checkpoint(export_run(Run(arguments.run)), arguments.out)
 
 
 def demo(arguments: Namespace) -> int:
     """Draw scenes, then prepare, train and evaluate on them."""
+    check_outputs(page=Path(arguments.out, "report.html"))
+
     from vlc_jax.cli.demo import run_demo
 
     return 0 if run_demo(Path(arguments.out), arguments.binary, arguments.set) else STOPPED
@@ -172,11 +189,13 @@ def _without_garbage_collection() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _evaluation(arguments: Namespace) -> Iterator["Evaluation"]:
+def _evaluation(arguments: Namespace, scored: bool) -> Iterator["Evaluation"]:
     from vlc_jax.records.reader import Records
     from vlc_jax.run import Run
 
     run, records = Run(arguments.run, arguments.set), Records(arguments.records)
+    if scored:
+        records.check_answered(arguments.split)
 
     from vlc_jax.training import hosts
     from vlc_jax.training.evaluation import Evaluation

@@ -10,7 +10,6 @@ from typing import Any
 
 from tqdm import tqdm
 
-from vlc_jax.allocator import keep_freed_memory
 from vlc_jax.cli import commands
 from vlc_jax.config import shipped_names
 from vlc_jax.errors import InputError
@@ -67,7 +66,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
         "nargs": "+",
         "default": [],
         "metavar": "NAME",
-        "help": "compare only these with the full model, such as no-commonsense",
+        "help": "compare only these with the full model: a name, or any setting as KEY=VALUE",
     },
     "--json": {"action": "store_true", "help": "print one JSON object"},
     "--profile": {"help": "`light` swaps in small models and a short schedule"},
@@ -113,7 +112,6 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
-    keep_freed_memory()
     _show_our_messages()
     try:
         return arguments.command(arguments) or 0

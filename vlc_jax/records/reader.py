@@ -6,7 +6,7 @@ import io
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -14,11 +14,21 @@ import safetensors.numpy
 from etils import epath
 
 from vlc_jax.errors import InputError
-from vlc_jax.files import BUCKET_REQUESTS, exists, explained, is_remote, open_bucket, read_json
+from vlc_jax.files import (
+    BUCKET_REQUESTS,
+    exists,
+    explained,
+    is_remote,
+    open_bucket,
+    read_bytes,
+    read_json,
+)
 from vlc_jax.records import tfrecord
 from vlc_jax.records.schema import FORMAT_VERSION, MANIFEST, Manifest, Record, VocabularyFile
 from vlc_jax.vqa.questions import Question
+from vlc_jax.vqa.scoring import check_answered
 
+T = TypeVar("T")
 SHARD_SIZES = {"images": 1024, "questions": 4096}
 ALL_IMAGES = "train"  # TFDS wants a split name, and reserves "all".
 
@@ -48,7 +58,7 @@ class Records:
 
     @functools.cached_property
     def vocabulary(self) -> VocabularyFile:
-        return read_json(self.folder / "vocabulary.json", VocabularyFile)
+        return self._read_json("vocabulary.json", VocabularyFile)
 
     @functools.cached_property
     def embeddings(self) -> dict[str, np.ndarray]:
@@ -62,7 +72,7 @@ class Records:
     @functools.cached_property
     def image_names(self) -> list[tuple[str, str]]:
         """Each image's name and the digest of its file."""
-        return read_json(self.folder / "index/images.json", list[tuple[str, str]])
+        return self._read_json("index/images.json", list[tuple[str, str]])
 
     def images_of(self, *splits: str) -> list[tuple[str, str]]:
         return [self.image_names[at] for at in np.unique(self.examples(*splits).index["image"])]
@@ -72,14 +82,26 @@ class Records:
 
     def questions(self, *splits: str) -> list[Question]:
         """The same questions as `examples`, with what scoring needs and without the arrays."""
-        files = [self.folder / f"index/questions-{self._known(split)}.json" for split in splits]
-        return [question for file in files for question in read_json(file, list[Question])]
+        names = [f"index/questions-{self._known(split)}.json" for split in splits]
+        return [question for name in names for question in self._read_json(name, list[Question])]
+
+    def check_answered(self, split: str) -> None:
+        check_answered(self.questions(split), f"The {split} split of {self.folder}")
 
     def read_arrays(self, name: str) -> dict[str, np.ndarray]:
-        try:
-            return safetensors.numpy.load((self.folder / name).read_bytes())
-        except safetensors.SafetensorError as error:
-            raise InputError(f"{self.folder / name} is damaged: {error}.") from error
+        return safetensors.numpy.load(self._read(name))
+
+    def _read_json(self, name: str, schema: type[T]) -> T:
+        return msgspec.json.decode(self._read(name), type=schema)
+
+    def _read(self, name: str) -> bytes:
+        checksum = tfrecord.checksum(content := read_bytes(self.folder / name))
+        if self.manifest.checksums.get(name, checksum) != checksum:
+            raise InputError(
+                f"{self.folder / name} is damaged, or is not the one that {MANIFEST} describes. "
+                "Copy or prepare the records again."
+            )
+        return content
 
     def _table(self, name: str, splits: Sequence[str]) -> "Table":
         return (BucketTable if is_remote(self.folder) else Table)(self, name, splits)

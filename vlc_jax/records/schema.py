@@ -75,6 +75,8 @@ class Manifest(msgspec.Struct, frozen=True):
     images: int
     # What the stages measured or resolved, such as the decoding settings.
     notes: dict[str, Any]
+    # Of the index and the vocabulary, by file. The shards carry their own.
+    checksums: dict[str, int] = {}
 
 
 class VocabularyFile(msgspec.Struct, frozen=True):

@@ -6,14 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import safetensors.numpy
 from tqdm import tqdm
 
 from vlc_jax.errors import InputError
-from vlc_jax.files import write_json, write_whole
+from vlc_jax.files import check_creatable, write_json, write_whole
 from vlc_jax.records import tfrecord
 from vlc_jax.records.contents import Contents, index_columns, index_row
-from vlc_jax.records.reader import ALL_IMAGES, SHARD_SIZES, shard_name
+from vlc_jax.records.reader import ALL_IMAGES, SHARD_SIZES, Records, shard_name
 from vlc_jax.records.schema import (
     MANIFEST,
     SELECTOR,
@@ -27,12 +28,24 @@ from vlc_jax.records.schema import (
 STAGING = ".staging"
 
 
+def is_records(folder: Path) -> bool:
+    """The manifest's name alone proves nothing: anyone may have a records.json and images."""
+    try:
+        Records(folder)
+    except InputError:
+        return False
+    return True
+
+
 def check_writable(folder: Path) -> None:
     """Refuses a folder that holds anything but records, which can always be made again."""
-    if not folder.exists() or (folder / MANIFEST).exists() or (folder / STAGING).exists():
-        return
-    if not folder.is_dir() or any(folder.iterdir()):
-        raise InputError(f"{folder} exists and holds no records. Choose a new or empty folder.")
+    check_creatable(folder, folder)
+    is_ours = is_records(folder) or (folder / STAGING).exists()
+    if not is_ours and folder.exists() and any(folder.iterdir()):
+        raise InputError(
+            f"{folder} holds no records that this version can read, and is not empty. "
+            "Choose a new or empty folder."
+        )
 
 
 def write_records(folder: Path, contents: Contents, job: str = "job") -> Manifest:
@@ -49,6 +62,7 @@ def write_records(folder: Path, contents: Contents, job: str = "job") -> Manifes
     if contents.selector:
         shutil.copytree(contents.selector, staging.folder / SELECTOR, dirs_exist_ok=True)
     manifest = contents.manifest(fingerprint=staging.content.hexdigest()[:24])
+    manifest = msgspec.structs.replace(manifest, checksums=staging.checksums)
 
     # The manifest goes first and comes back last, so that no reader meets a mixture.
     (folder / MANIFEST).unlink(missing_ok=True)
@@ -64,6 +78,7 @@ def write_records(folder: Path, contents: Contents, job: str = "job") -> Manifes
 class _Staging:
     def __init__(self, folder: Path, widths: Widths) -> None:
         self.folder, self.widths, self.content = folder, widths, hashlib.sha256()
+        self.checksums: dict[str, int] = {}
         for abandoned in set(folder.parent.glob("*")) - {folder}:
             shutil.rmtree(abandoned)
         for interrupted in list(folder.rglob(".*.partial")):
@@ -97,11 +112,15 @@ class _Staging:
         )
 
     def write_arrays(self, name: str, arrays: dict[str, Any]) -> None:
-        write_whole(self.folder / name, safetensors.numpy.save(arrays))
+        self._write(name, safetensors.numpy.save(arrays))
 
     def write_json(self, name: str, value: Any) -> None:
-        write_json(self.folder / name, value)
-        self.content.update((self.folder / name).read_bytes())
+        self._write(name, content := msgspec.json.encode(value) + b"\n")
+        self.content.update(content)
+
+    def _write(self, name: str, content: bytes) -> None:
+        write_whole(self.folder / name, content)
+        self.checksums[name] = tfrecord.checksum(content)
 
     def _read_back(self, table: str, shard: Path) -> list[dict[str, int]]:
         rows = []

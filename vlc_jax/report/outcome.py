@@ -3,9 +3,10 @@
 from typing import Any, Literal
 
 import msgspec
+from etils import epath
 
 from vlc_jax.errors import InputError
-from vlc_jax.files import read_json, write_json
+from vlc_jax.files import exists, read_json, write_json
 from vlc_jax.records.reader import Records
 from vlc_jax.records.schema import Record
 from vlc_jax.run import Run
@@ -41,7 +42,10 @@ def outcome_of(run: Run, split: str, records: str | None = None, *, keep: bool =
         return read_json(stored, Outcome)
     if not (folder := records or run.manifest.records_folder):
         raise InputError(f"{run.folder} was imported, so it names no records. Add --records.")
-    outcome = _judge(Evaluation(run, Records(folder), split))
+    if not records and not exists(epath.Path(folder)):
+        raise InputError(f"{run.folder} was trained on {folder}, which is gone. Add --records.")
+    (opened := Records(folder)).check_answered(split)
+    outcome = _judge(Evaluation(run, opened, split))
     if keep:
         write_json(stored, outcome)
     return outcome

@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -44,7 +45,8 @@ def write_report(
     published: Mapping[str, float] | None = None,
 ) -> list[Comparison]:
     """Compares the runs with the first. `errors` is a file for the sample that `seed` draws."""
-    stored = [Run(folder) for folder in dict.fromkeys(runs)]
+    # A run that is named twice must not pass for two seeds.
+    stored = [*map(Run, {os.path.realpath(folder): folder for folder in runs}.values())]
     variants = group_by_recipe(stored, [outcome_of(run, split, records) for run in stored])
     outcomes = [variant.outcomes[0] for variant in variants]
     first, questions = outcomes[0], outcomes[0].questions
