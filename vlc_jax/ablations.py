@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 import jax
 
@@ -23,6 +24,7 @@ from vlc_jax.run import Run
 from vlc_jax.training.startup import start_jax
 from vlc_jax.training.trainer import train
 from vlc_jax.vqa.datasets import open_dataset
+from vlc_jax.vqa.scoring import check_answered
 
 log = logging.getLogger(__name__)
 
@@ -55,8 +57,8 @@ def run_ablations(
     if seeds < 1:
         raise InputError(f"--seeds must be at least 1, not {seeds}.")
     variants = choose_variants(config, only)
-    if not open_dataset(config.dataset, data).questions(SPLIT)[0].answers:
-        raise InputError(f"The {SPLIT} split in {data} has no answers to compare the variants on.")
+    dataset = open_dataset(config.dataset, data)
+    check_answered(dataset.questions(SPLIT), dataset.files(SPLIT)[0])
 
     # All preparing comes first, because JAX keeps most of a GPU's memory once it starts.
     alike = {n for n in variants if preparing_settings(variants[n]) == preparing_settings(config)}
@@ -77,23 +79,36 @@ def run_ablations(
             outcome_of(Run(folder), SPLIT, keep=True)
             _free_space(folder, keep_model=len(runs) == 1)
     published = {name: one.published for name, one in ABLATIONS.items() if one.published}
-    return write_report(runs, out / "report.html", published={FULL: FULL_PUBLISHED, **published})
+    if published.keys() & variants:
+        published[FULL] = FULL_PUBLISHED
+    return write_report(runs, out / "report.html", published=published)
 
 
 def choose_variants(config: Config, only: Sequence[str]) -> dict[str, Config]:
-    """The config itself first, then each ablation that makes a difference to it."""
-    if not isinstance(config.model, settings.VLCBert) or not config.model.inferences:
+    """The config itself first, then each ablation or setting that makes a difference to it."""
+    if unknown := [name for name in only if name not in (FULL, *ABLATIONS) and "=" not in name]:
+        raise InputError(
+            f"No ablation is named '{unknown[0]}'. Give a setting as key=value, or one of: "
+            f"{', '.join(ABLATIONS)}."
+        )
+    chosen = {name: one.setting for name, one in ABLATIONS.items() if name in only or not only}
+    if chosen and not (isinstance(config.model, settings.VLCBert) and config.model.inferences):
         raise InputError("The ablations need a VLC-BERT config with inferences, such as aokvqa.")
-    if unknown := [name for name in only if name not in (FULL, *ABLATIONS)]:
-        raise InputError(f"No ablation is named '{unknown[0]}'. There are: {', '.join(ABLATIONS)}.")
+    # A name is also a folder's, and a setting may hold a slash.
+    chosen |= {quote(setting, safe="="): setting for setting in only if "=" in setting}
+
     variants = {FULL: config}
-    for name, (setting, _) in ABLATIONS.items():
-        if only and name not in only:
-            continue
-        if setting.startswith("knowledge.") and config.knowledge.source != "generated":
-            log.info("Leaving out %s: the inferences are imported, not generated.", name)
-        elif (variant := override(config, [setting])) != config:
+    for name, setting in chosen.items():
+        variant = override(config, [setting])
+        if (variant.dataset, variant.seed) != (config.dataset, config.seed):
+            raise InputError(f"All variants share the data set and the seeds. Use --set {setting}.")
+        generates = "generated" in (config.knowledge.source, variant.knowledge.source)
+        if setting.startswith("knowledge.") and not generates:
+            log.info("Leaving out %s: the inferences are not generated.", name)
+        elif variant not in variants.values():
             variants[name] = variant
+        elif only:
+            log.info("Leaving out %s, which would repeat another variant.", name)
     return variants
 
 

@@ -54,11 +54,19 @@ def test_variants_that_would_change_nothing_are_left_out(config, left_out):
     )
 
 
+def test_any_setting_is_a_variant_of_any_model():
+    only = ["model.heads=4", "model.heads=1", "model.vit=../vit"]
+    variants = ablations.choose_variants(load_config("binary-attention"), only)
+    assert list(variants) == ["full", "model.heads=4", "model.vit=..%2Fvit"]
+    assert variants["model.heads=4"].model.heads == 4
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["binary-joint"], "need a VLC-BERT config"),
         (["okvqa", "--only", "tags"], "tags-all"),
+        (["okvqa", "--only", "seed=1"], "Use --set seed=1"),
         (["okvqa", "--seeds", "0"], "at least 1"),
         (["okvqa"], "vlc-jax download okvqa"),
     ],
