@@ -1,8 +1,10 @@
 """Imports bottom-up region features: headerless TSV files, or one JSON file an image."""
 
 import base64
+import logging
+from collections import defaultdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -12,15 +14,18 @@ from preprocess.freshness import stamps
 from preprocess.vision.regions import with_whole_image
 from vlc_jax.errors import InputError, some_of
 
+log = logging.getLogger(__name__)
+
 BOM = b"\xef\xbb\xbf"
+Side = Annotated[int, msgspec.Meta(gt=0, lt=1 << 24)]  # As far as float32 counts exactly.
 
 
 class _Entry(msgspec.Struct):
     """In the order of the TSV's columns."""
 
     image_id: int | str
-    image_w: int
-    image_h: int
+    image_w: Side
+    image_h: Side
     num_boxes: int
     boxes: str
     features: str
@@ -33,6 +38,10 @@ class _Place(NamedTuple):
     # Of a TSV row; a JSON file has line 0.
     line: int = 0
     offset: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"{self.file} line {self.line}" if self.line else self.file
 
 
 class BottomUp:
@@ -51,7 +60,16 @@ class BottomUp:
             )
         places, nameless = self._find_all()
         ids = {image: Path(image).stem.lstrip("0") for image in images}
-        self._places = {image: places[ids[image]] for image in images if ids[image] in places}
+        owners = {key: image for image, key in ids.items()}
+        if twin := next((image for image in images if owners[ids[image]] != image), None):
+            raise InputError(
+                f"{self._root} has features by file name, which {twin} shares with "
+                f"{owners[ids[twin]]}. Rename one."
+            )
+        found = {image: places[ids[image]] for image in images if ids[image] in places}
+        if repeats := [" and ".join(at.name for at in some) for some in found.values() if some[1:]]:
+            log.warning("Of an image's several features, the last count: %s.", some_of(repeats, 2))
+        self._places = {image: some[-1] for image, some in found.items()}
         self._context.depends_on({Path(place.file) for place in self._places.values()})
         self._stage.run(self._places.values())
         if missing := [image for image in images if image not in self._places]:
@@ -69,29 +87,30 @@ class BottomUp:
     def features(self, image: str) -> dict[str, Any]:
         return self._stage[self._places[image]]
 
-    def _find_all(self) -> tuple[dict[str, _Place], list[str]]:
+    def _find_all(self) -> tuple[dict[str, list[_Place]], list[str]]:
         # Globbed by level, because `**` does not follow the links that large data is kept behind.
         files = [self._root, *sorted(self._root.glob("*")), *sorted(self._root.glob("*/*"))]
-        places, nameless = {}, []
+        places, nameless = defaultdict(list), []
         for name, stamp in stamps(file for file in files if file.is_file()).items():
             file = Path(name)
             if file.suffix.lower() == ".json":
-                places[file.stem.lstrip("0")] = _Place(name, stamp)
+                places[file.stem.lstrip("0")].append(_Place(name, stamp))
             elif ".tsv" in file.name.lower():  # The originals are named like train.tsv.0.
                 offset = 0
                 with file.open("rb") as rows:
                     for line, row in enumerate(rows, 1):
                         key = row[:40].removeprefix(BOM).partition(b"\t")[0].strip()
+                        place = _Place(name, stamp, line, offset)
                         if key.isdigit():
-                            places[key.decode().lstrip("0")] = _Place(name, stamp, line, offset)
+                            places[key.decode().lstrip("0")].append(place)
                         elif row.strip():
-                            nameless.append(f"{name} line {line}")
+                            nameless.append(place.name)
                         offset += len(row)
         return places, nameless
 
 
 def _read(place: _Place) -> dict[str, Any] | InputError:
-    where = f"{place.file} line {place.line}" if place.line else place.file
+    where = place.name
     try:
         with Path(place.file).open("rb") as file:
             file.seek(place.offset)
@@ -118,5 +137,9 @@ def _regions(entry: _Entry) -> dict[str, Any]:
             f"num_boxes is {count}, with {len(boxes)} corners and {len(features)} feature values"
         )
     whole = floats(entry.image_box_feature) if entry.image_box_feature else None
+    if whole is not None and len(whole) * count != len(features):
+        raise ValueError(f"image_box_feature is {len(whole)} wide, unlike the other features")
+    if not np.isfinite(boxes).all():
+        raise ValueError("a corner of a box is not a finite number")
     size = (entry.image_w, entry.image_h)
     return with_whole_image(size, boxes.reshape(count, 4), features.reshape(count, -1), whole)
