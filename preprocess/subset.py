@@ -2,12 +2,15 @@
 
 import logging
 import re
+import sysconfig
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 import msgspec
 from word2number import w2n
 
 from preprocess.context import Context
+from preprocess.knowledge.phrase import HOW_TO_INSTALL
 from vlc_jax.vqa.questions import Question, Rule
 
 log = logging.getLogger(__name__)
@@ -50,7 +53,11 @@ def mark_subset(
         recognizer = spacy.load(name, enable=["ner"])
         recognizer.get_pipe("ner")
     except (OSError, KeyError):  # Configs that generate nothing need spaCy for this alone.
-        log.warning("No commonsense subset: knowledge.parser (%s) finds no entities.", name)
+        log.warning(
+            "No commonsense subset: %r is no spaCy model of entities. %s", name, HOW_TO_INSTALL
+        )
+        # Installing it then makes the records stale.
+        context.depends_on([Path(sysconfig.get_path("purelib"), name)])
         return splits
     entities = context.stage(
         "entities",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +14,12 @@ from vlc_jax.errors import InputError
 
 if TYPE_CHECKING:
     from spacy.language import Language
+
+# A plain `python` is often not the one that runs us: `make` never activates its environment.
+HOW_TO_INSTALL = (
+    f"Install one with `{shlex.quote(sys.executable)} -m spacy download en_core_web_sm`, "
+    "or set `knowledge.parser` to its folder."
+)
 
 
 class Phrase(NamedTuple):
@@ -26,8 +34,7 @@ def load_parser(name_or_folder: str) -> Language:
         return spacy.load(name_or_folder, exclude=["ner", "lemmatizer"])
     except OSError as error:
         raise InputError(
-            f"Cannot load the spaCy model {name_or_folder!r}. Install one with "
-            "`python -m spacy download en_core_web_sm`, or set `knowledge.parser` to its folder."
+            f"Cannot load the spaCy model {name_or_folder!r}. {HOW_TO_INSTALL}"
         ) from error
 
 
