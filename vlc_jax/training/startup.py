@@ -24,6 +24,9 @@ HOW_TO_JOIN = (
 def start_jax(distributed: bool = False) -> None:
     """With `distributed`, joins the job's other hosts. Without it, nothing is looked up."""
     _quieten_orbax()
+    if not distributed:
+        # A CPU gains nothing from queued steps, and each would hold its own scratch space.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
     _share_gpu_with_pytorch()
     if distributed and not jax.distributed.is_initialized():
         _join_hosts()
