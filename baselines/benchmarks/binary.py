@@ -30,9 +30,7 @@ QUESTIONS, IMAGES, PATCHES, WIDTH = 22055, 20629, 49, 768
 def _data() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Patches, each question's image, vector and label, and the epoch's batches."""
     random = np.random.default_rng(0)
-    some = (random.standard_normal((256, PATCHES, WIDTH), np.float32) / PATCHES**0.5).astype(
-        jnp.bfloat16
-    )
+    some = random.normal(0, PATCHES**-0.5, (256, PATCHES, WIDTH)).astype(jnp.bfloat16)
     return (
         some[np.arange(IMAGES) % len(some)],
         np.arange(QUESTIONS, dtype=np.int32) % IMAGES,
@@ -50,10 +48,8 @@ def ours() -> Side:
     )
     blueprint = Blueprint(lambda rngs: BinaryVqa(MODEL, WIDTH, WIDTH, None, rngs))
     stepper = Stepper(blueprint, CONFIG.train, len(schedule), CONFIG.seed, devices)
-    state, go_on = (
-        stepper.start(random_weights(blueprint)),
-        devices.shard(np.zeros(devices.count, bool)),
-    )
+    state = stepper.start(random_weights(blueprint))
+    go_on = devices.shard(np.zeros(devices.count, bool))
 
     def work() -> None:
         nonlocal state

@@ -32,10 +32,8 @@ class Backbone:
             raise InputError(
                 f"vision.backbone: '{source}' drops and shuffles its patches. Use timm's MAE."
             )
-        self.device = device
-        self._encoder = (_timm if "pretrained_cfg" in config else _transformers)(
-            source, size, device
-        )
+        load = _timm if "pretrained_cfg" in config else _transformers
+        self.device, self._encoder = device, load(source, size, device)
 
     @torch.inference_mode()
     def feature_maps(self, images: Sequence[Image.Image]) -> torch.Tensor:

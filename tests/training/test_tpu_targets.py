@@ -28,7 +28,7 @@ def make(tmp_path):
     environment = {"HOME": str(tmp_path), "PATH": f"{tmp_path}:{os.environ['PATH']}"}
 
     def run(*arguments):
-        command = ["make", "--file=tpu.mk", f"WORK={tmp_path}/work", *arguments]
+        command = ["make", f"WORK={tmp_path}/work", *arguments]
         return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
 
     return run

@@ -140,11 +140,9 @@ class SequenceFeed:
 
         rows.token_type[row, regions : end + 1] = TokenType.IMAGE
         rows.role[row, regions:end], rows.role[row, end] = Role.REGION, Role.END
-        rows.position[row, start:regions] = np.arange(regions - start)
-        rows.position[row, regions:end], rows.position[row, end] = (
-            regions - start,
-            regions - start + 1,
-        )
+        text_length = regions - start
+        rows.position[row, start:regions] = np.arange(text_length)
+        rows.position[row, regions:end], rows.position[row, end] = text_length, text_length + 1
         rows.geometry[row, regions:end] = geometry(boxes, image["size"], mirror)
         rows.features[row, regions:end] = image["features"]
 
@@ -158,10 +156,8 @@ class SequenceFeed:
         self, batch: Batch, row: int, slot: int, question: Record, mirror: bool
     ) -> None:
         batch.counted["answer"][row, slot] = True
-        answers = question["answers"]
-        for answer, target in soft_targets(
-            [*map(mirror_words, answers)] if mirror else answers
-        ).items():
+        answers = [*map(mirror_words, question["answers"])] if mirror else question["answers"]
+        for answer, target in soft_targets(answers).items():
             if answer in self.answer_ids:
                 batch.targets["answer"][row, slot, self.answer_ids[answer]] = target
         if self.supervised[batch.example[row, slot]]:

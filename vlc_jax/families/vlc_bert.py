@@ -38,11 +38,8 @@ class VLCBertFamily:
                 "The vocabulary holds no answer. Prepare with a lower vocabulary.min_count."
             )
         self.config, self.model, self.answers = config, model, answers
-        self.inputs = (
-            "tokenizer",
-            "features",
-            *(["embedder", "inferences"] * bool(model.inferences)),
-        )
+        knowledge = ("embedder", "inferences") if model.inferences else ()
+        self.inputs = ("tokenizer", "features", *knowledge)
         self.blueprint = Blueprint(lambda rngs: VLCBert(model, widths, len(answers), rngs))
 
     def starting_weights(self, records: Records, parent: Parent | None) -> Weights:

@@ -50,12 +50,12 @@ class Blueprint:
         """Rounds the matrices once to the dtype that every batch would round them to."""
         return weights | {n: weights[n].astype(dtype) for n, dtype in self._kernel_dtypes.items()}
 
-    def initial(self, seed: int, names: Collection[str] | None = None) -> Weights:
-        """Random starting values, for all weights or only those named."""
+    def initial(self, seed: int, names: Collection[str]) -> Weights:
+        """Random starting values for the weights named."""
 
         def draw(key: Array) -> Weights:
             weights = _flatten(nnx.state(self._build(nnx.Rngs(key))))
-            return {name: weights[name] for name in (self.shapes if names is None else names)}
+            return {name: weights[name] for name in names}
 
         return jax.device_get(jax.jit(draw)(jax.random.key(seed)))
 

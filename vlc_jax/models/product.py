@@ -19,10 +19,8 @@ def product(spec: str, left: Array, right: Array, result: DTypeLike) -> Array:
 
 
 def _forward(spec: str, left: Array, right: Array, result: DTypeLike) -> tuple[Array, tuple]:
-    return jnp.einsum(spec, left, right.astype(left.dtype), preferred_element_type=result), (
-        left,
-        right,
-    )
+    value = jnp.einsum(spec, left, right.astype(left.dtype), preferred_element_type=result)
+    return value, (left, right)
 
 
 def _backward(

@@ -1,6 +1,6 @@
 """Runs a model over a split: each question exactly once, whatever the number of hosts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +16,7 @@ from vlc_jax.mesh import Devices
 from vlc_jax.models.base import Weights
 from vlc_jax.models.compiling import jit
 from vlc_jax.records.reader import Records
+from vlc_jax.training.choices import choose
 from vlc_jax.training.step import look_up
 from vlc_jax.vqa.questions import QuestionId
 from vlc_jax.vqa.scoring import Prediction
@@ -101,25 +102,3 @@ class Predictor:
                 "answers": [{"answer": family.answers[i], "probability": p} for i, p in ranked],
                 **family.explain(record, attention),
             }
-
-
-def choose(records: Records, split: str, direct: Sequence[str]) -> dict[QuestionId, Prediction]:
-    """Where questions have choices, adds the one nearest in meaning to each direct answer."""
-    questions = records.questions(split)
-    if not questions[0].choices:
-        return {q.id: Prediction(answer) for q, answer in zip(questions, direct, strict=True)}
-    row_of = {answer: row for row, answer in enumerate(records.vocabulary.answers)}
-    if missing := sorted(set(direct) - set(row_of)):
-        raise InputError(
-            f"{records.folder} has no embedding of the answer '{missing[0]}', which multiple "
-            "choice needs. Prepare it with --set vocabulary.file=RUN/answers.json."
-        )
-    examples, predictions = records.examples(split).read(range(len(direct))), {}
-    for question, example, answer in zip(questions, examples, direct, strict=True):
-        choices = example["choice_embeddings"].astype(np.float32)
-        target = records.embeddings["answers"][row_of[answer]].astype(np.float32)
-        nearest = question.choices[np.argmax(choices @ target / np.linalg.norm(choices, axis=1))]
-        predictions[question.id] = Prediction(
-            answer, answer if answer in question.choices else nearest
-        )
-    return predictions

@@ -43,12 +43,8 @@ class Stepper:
     def __init__(
         self, blueprint: Blueprint, train: settings.Train, steps: int, seed: int, devices: Devices
     ) -> None:
-        self.blueprint, self.devices, self.seed, self.passes = (
-            blueprint,
-            devices,
-            seed,
-            train.accumulation,
-        )
+        self.blueprint, self.devices = blueprint, devices
+        self.seed, self.passes = seed, train.accumulation
         self.schedule = learning_rate(train, steps)
         self.optimizer = optax.chain(
             optax.clip_by_global_norm(train.clip_norm) if train.clip_norm else optax.identity(),
