@@ -17,7 +17,8 @@ VLC := $(BIN)/vlc-jax
 # A word of SET without "=" goes on with the one before, as in a path with spaces.
 space := $() $()
 settings = $(subst $(space)<space>,<space>,$(foreach word,$(SET),$(if $(findstring =,$(word)),,<space>)$(word)))
-OPTIONS = $(if $(PROFILE),--profile $(PROFILE)) $(subst <space>,$(space),$(settings:%=--set '%'))
+sets = $(subst <space>,$(space),$(settings:%=--set '%'))
+OPTIONS = $(if $(PROFILE),--profile $(PROFILE)) $(sets)
 # Shared by all targets, so that a COCO image is processed once for the three data sets.
 export VLC_JAX_CACHE ?= $(WORK)/cache
 
@@ -38,10 +39,10 @@ help:
 include ablations.mk tpu.mk
 
 demo: install ## Train VLC-BERT on drawn scenes; needs no data set
-	$(VLC) demo --out "$(WORK)/demo" $(OPTIONS)
+	$(VLC) demo --out "$(WORK)/demo" $(sets)
 
 demo-binary: install ## Train both binary models on drawn pairs of scenes
-	$(VLC) demo --binary --out "$(WORK)/demo-binary" $(OPTIONS)
+	$(VLC) demo --binary --out "$(WORK)/demo-binary" $(sets)
 
 pretrain-vqa: install ## Pretrain VL-BERT on VQA v2; INIT=RUN starts from an imported checkpoint
 	$(call prepare,vqa)

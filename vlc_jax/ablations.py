@@ -113,12 +113,10 @@ def choose_variants(config: Config, only: Sequence[str]) -> dict[str, Config]:
 
 
 def _free_space(run: Path, keep_model: bool) -> None:
-    """A full-size checkpoint takes 1.4 GB. Its progress stays, so the run counts as done."""
-    unwanted = list(run.glob("checkpoints/*/optimizer"))
+    """Full-size weights take 0.5 GB. The progress stays, so the run counts as done."""
     if not keep_model:
-        unwanted += [*run.glob("checkpoints/*/weights"), *run.glob("checkpoints/*/best")]
-        unwanted += run.glob(SELECTOR)
-    for folder in unwanted:
-        shutil.rmtree(folder)
+        for pattern in ("checkpoints/*/weights", "checkpoints/*/best", SELECTOR):
+            for folder in list(run.glob(pattern)):
+                shutil.rmtree(folder)
     jax.clear_caches()
     gc.collect()

@@ -16,12 +16,12 @@ from huggingface_hub import logging as hub_logging
 
 from preprocess.context import Context
 from preprocess.pipeline import Pipeline
-from preprocess.vision.images import read_image
 from preprocess.workers import Workers
 from vlc_jax.cache import cache_folder
 from vlc_jax.config import override
 from vlc_jax.errors import InputError
 from vlc_jax.files import copy_folder, is_remote
+from vlc_jax.images import read_image
 from vlc_jax.mesh import Devices
 from vlc_jax.records.memory import MemoryRecords
 from vlc_jax.records.schema import SELECTOR

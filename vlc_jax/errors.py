@@ -1,6 +1,6 @@
 """The one kind of error that users can mend themselves."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 
 class InputError(Exception):
@@ -12,3 +12,10 @@ def some_of(items: Iterable[object], most: int = 5) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def refuse_any(source: object, faults: Mapping[str, Sequence[object]]) -> None:
+    """Raises for the first fault that lists any culprits."""
+    for fault, culprits in faults.items():
+        if culprits:
+            raise InputError(f"{source} {fault} {some_of(culprits)}.")

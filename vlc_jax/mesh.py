@@ -29,11 +29,6 @@ class Devices:
         self.by_rows = NamedSharding(self.mesh, PartitionSpec(("data", "fsdp")))
         self.share = Share(jax.process_index(), jax.process_count())
 
-    @property
-    def is_leader(self) -> bool:
-        """One host writes the run's files."""
-        return self.share.host == 0
-
     def for_state(self, shape: tuple[int, ...]) -> NamedSharding:
         """Splits a matrix along its longest axis that the `fsdp` devices divide."""
         axes = [axis for axis, size in enumerate(shape) if size % self.fsdp == 0]

@@ -1,1 +1,1 @@
-"""Where data comes from: downloads, the authors' files and drawn scenes."""
+"""Where data comes from: the authors' files and drawn scenes."""

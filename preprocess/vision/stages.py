@@ -22,9 +22,7 @@ CHUNK = 32
 
 
 def locate_images(dataset: Dataset, images: list[str]) -> dict[str, Path]:
-    found = {
-        image: next(filter(Path.is_file, dataset.image_paths(image)), None) for image in images
-    }
+    found = {image: dataset.find_image(image) for image in images}
     if missing := [image for image in images if found[image] is None]:
         places = " or ".join(map(str, dataset.image_paths(missing[0])))
         raise InputError(

@@ -207,3 +207,11 @@ def test_report_agrees_with_evaluate_and_refuses_other_questions(
     assert f"<th>Accuracy</th><td>{scores['accuracy']:.2f}</td>" in page.read_text()
     others = make_run("one", ["yes"]), make_run("two", ["yes", "no"])
     assert "different questions" in cli("report", *others, "--out", page, fails=True)
+
+
+def test_report_refuses_records_that_were_prepared_anew(tiny_run, tmp_path, cli):
+    manifest = shutil.copytree(tiny_run, tmp_path / "run") / "run.json"
+    older = msgspec.json.decode(manifest.read_bytes()) | {"records": "another fingerprint"}
+    manifest.write_bytes(msgspec.json.encode(older))
+    message = cli("report", manifest.parent, "--out", tmp_path / "report.html", fails=True)
+    assert "prepared anew" in message

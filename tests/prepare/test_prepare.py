@@ -20,8 +20,8 @@ from vlc_jax.ask import Answerer
 from vlc_jax.cli.main import main
 from vlc_jax.config import load_config
 from vlc_jax.errors import InputError
+from vlc_jax.records.examples import FEATURES
 from vlc_jax.records.reader import Records
-from vlc_jax.records.schema import FEATURES
 from vlc_jax.run import Run, read_metrics
 
 

@@ -10,9 +10,9 @@ from PIL import Image, ImageDraw
 
 from preprocess.vision.backbone import Backbone, pool_boxes, pool_grid
 from preprocess.vision.detector import best_boxes, import_ultralytics, load_detector
-from preprocess.vision.images import read_image
 from preprocess.vision.tags import choose_tags
 from vlc_jax.errors import InputError
+from vlc_jax.images import read_image
 
 CPU = torch.device("cpu")
 
@@ -51,6 +51,12 @@ WAYS_TO_SAVE = {
 def test_images_read_as_a_viewer_shows_them(tmp_path, way):
     WAYS_TO_SAVE[way](path := tmp_path / "whatever the format.jpg")
     np.testing.assert_allclose(np.int32(read_image(path)), np.int32(half_dark()), atol=3)
+
+
+def test_a_sliver_of_an_image_is_refused(tmp_path):
+    Image.new("RGB", (9000, 1)).save(path := tmp_path / "line.png")
+    with pytest.raises(InputError, match=r"line\.png is over 100 times as long"):
+        read_image(path)
 
 
 def test_tags():

@@ -12,8 +12,9 @@ from hypothesis.extra.numpy import arrays
 
 from vlc_jax.errors import InputError
 from vlc_jax.records import tfrecord
+from vlc_jax.records.examples import Record, serialize, tfds_features
 from vlc_jax.records.reader import Records
-from vlc_jax.records.schema import Record, Widths, serialize, tfds_features
+from vlc_jax.records.schema import Widths
 from vlc_jax.records.writer import check_writable
 
 seeded = settings(derandomize=True, deadline=None)

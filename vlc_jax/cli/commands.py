@@ -65,7 +65,7 @@ def evaluate(arguments: Namespace) -> None:
     """Score a run on a split."""
     with _evaluation(arguments, scored=True) as evaluation:
         scores = evaluation.scores()
-    if evaluation.devices.is_leader:
+    if evaluation.is_leader:
         print_scores(scores, arguments.json)
 
 
@@ -74,7 +74,7 @@ def predict(arguments: Namespace) -> None:
     check_outputs(predictions=arguments.out, details=arguments.details)
     with _evaluation(arguments, scored=False) as evaluation:
         predictions = evaluation.predictions()
-    if evaluation.devices.is_leader:
+    if evaluation.is_leader:
         if arguments.details:
             write_whole(arguments.details, json_lines(evaluation.details()))
         write_predictions(evaluation.dataset, predictions, arguments.out)

@@ -88,8 +88,7 @@ def _draw(data: Path, write: Callable[[Path], None]) -> None:
 
 def _ask_command(config: Config, out: Path, records: Records) -> str:
     question = records.questions("val")[0]
-    places = open_dataset(config.dataset, out / "data").image_paths(question.image)
-    image = next(filter(Path.exists, places))
+    image = open_dataset(config.dataset, out / "data").find_image(question.image)
     program = Path(sys.executable).with_name("vlc-jax")
     return shlex.join(
         [os.path.relpath(program), "ask", str(out / "run"), str(image), question.text]

@@ -33,7 +33,7 @@ def _print_figure(label: str, value: float) -> None:
 
 def print_comparisons(comparisons: Sequence["Comparison"]) -> None:
     rows = [
-        ("", "seeds", "accuracy", "difference [95%]", "published, A-OKVQA"),
+        ("", "seeds", "accuracy", "difference [95%]", "published: A-OKVQA with difficult"),
         *((c.name, c.seeds, c.accuracy, c.difference, c.published) for c in comparisons),
     ]
     columns = [[str(cell or "") for cell in column] for column in zip(*rows, strict=True)]

@@ -68,6 +68,11 @@ class Knowledge(Section, frozen=True):
     selector_learning_rate: Amount = 1e-5
 
 
+def _check_heads(width: int, heads: int) -> None:
+    if width % heads:
+        raise ValueError(f"width {width} cannot be split into {heads} heads")
+
+
 class Encoder(Section, frozen=True):
     """The sizes that BERT-base and ViT-base share."""
 
@@ -77,8 +82,7 @@ class Encoder(Section, frozen=True):
     mlp_width: Positive = 3072
 
     def __post_init__(self) -> None:
-        if self.width % self.heads:
-            raise ValueError(f"width {self.width} cannot be split into {self.heads} heads")
+        _check_heads(self.width, self.heads)
 
 
 class VLCBert(Encoder, frozen=True, tag="vlc-bert", tag_field="kind"):
@@ -94,8 +98,8 @@ class VLCBert(Encoder, frozen=True, tag="vlc-bert", tag_field="kind"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.inferences and self.width % self.fusion_heads:
-            raise ValueError(f"width {self.width} cannot be split into {self.fusion_heads} heads")
+        if self.inferences:
+            _check_heads(self.width, self.fusion_heads)
 
 
 class Binary(Section, frozen=True, tag_field="kind"):
@@ -118,8 +122,7 @@ class BinaryAttention(Binary, frozen=True, tag="binary-attention"):
     grid: Positive | None = None
 
     def __post_init__(self) -> None:
-        if self.width % self.heads:
-            raise ValueError(f"width {self.width} cannot be split into {self.heads} heads")
+        _check_heads(self.width, self.heads)
 
 
 class Train(Section, frozen=True):

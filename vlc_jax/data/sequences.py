@@ -11,8 +11,8 @@ from vlc_jax.data.order import Stream, evenly_long, random
 from vlc_jax.data.packing import one_a_row, pack
 from vlc_jax.data.supervision import attention_target, draw_supervised
 from vlc_jax.models.vlc_bert import Role, Rows, TokenType
+from vlc_jax.records.examples import Record
 from vlc_jax.records.reader import Records
-from vlc_jax.records.schema import Record
 from vlc_jax.vqa.mirror import mirror_words
 from vlc_jax.vqa.vocabulary import soft_targets
 

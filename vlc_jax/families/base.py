@@ -8,8 +8,8 @@ import numpy as np
 from vlc_jax.data.batch import Feed, Plan
 from vlc_jax.mesh import Devices
 from vlc_jax.models.base import Blueprint, Weights
+from vlc_jax.records.examples import Record
 from vlc_jax.records.reader import Records
-from vlc_jax.records.schema import Record
 
 
 class Parent(NamedTuple):

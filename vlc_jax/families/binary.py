@@ -23,8 +23,9 @@ from vlc_jax.models.base import Blueprint, Weights
 from vlc_jax.models.binary import ANSWERS, BinaryVqa, view
 from vlc_jax.models.compiling import jit
 from vlc_jax.models.vit import Encoded, ViT, ViTSizes
+from vlc_jax.records.examples import Record
 from vlc_jax.records.reader import Records, Table
-from vlc_jax.records.schema import Record, Widths
+from vlc_jax.records.schema import Widths
 from vlc_jax.weights.pretrained import read_vit, vit_sizes
 from vlc_jax.weights.table import check_tensors
 

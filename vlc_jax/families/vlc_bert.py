@@ -13,8 +13,9 @@ from vlc_jax.families.base import Parent
 from vlc_jax.mesh import Devices
 from vlc_jax.models.base import Blueprint, Weights
 from vlc_jax.models.vlc_bert import TokenType, VLCBert
+from vlc_jax.records.examples import Record
 from vlc_jax.records.reader import Records
-from vlc_jax.records.schema import Record, Widths
+from vlc_jax.records.schema import Widths
 from vlc_jax.vqa.vocabulary import UNKNOWN
 from vlc_jax.weights.pretrained import read_bert, read_bert_head
 from vlc_jax.weights.table import check_tensors

@@ -4,7 +4,6 @@ import collections
 import functools
 import io
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -24,13 +23,20 @@ from vlc_jax.files import (
     read_json,
 )
 from vlc_jax.records import tfrecord
-from vlc_jax.records.schema import FORMAT_VERSION, MANIFEST, Manifest, Record, VocabularyFile
+from vlc_jax.records.examples import Record
+from vlc_jax.records.schema import (
+    ALL_IMAGES,
+    FORMAT_VERSION,
+    MANIFEST,
+    SHARD_SIZES,
+    Manifest,
+    VocabularyFile,
+    shard_name,
+)
 from vlc_jax.vqa.questions import Question
 from vlc_jax.vqa.scoring import check_answered
 
 T = TypeVar("T")
-SHARD_SIZES = {"images": 1024, "questions": 4096}
-ALL_IMAGES = "train"  # TFDS wants a split name, and reserves "all".
 
 
 class Versioned(msgspec.Struct):
@@ -41,11 +47,6 @@ def check_version(manifest: epath.Path, newest: int) -> None:
     version = read_json(manifest, Versioned).format_version
     if version > newest:
         raise InputError(f"{manifest} has format {version}. Upgrade vlc-jax: it reads {newest}.")
-
-
-def shard_name(table: str, split: str, shard: int, records: int) -> str:
-    shards = math.ceil(records / SHARD_SIZES[table])
-    return f"{table}/{table}-{split}.tfrecord-{shard:05}-of-{shards:05}"
 
 
 class Records:

@@ -14,15 +14,16 @@ from vlc_jax.errors import InputError
 from vlc_jax.files import check_creatable, write_json, write_whole
 from vlc_jax.records import tfrecord
 from vlc_jax.records.contents import Contents, index_columns, index_row
-from vlc_jax.records.reader import ALL_IMAGES, SHARD_SIZES, Records, shard_name
+from vlc_jax.records.examples import Record, serialize, tfds_features
+from vlc_jax.records.reader import Records
 from vlc_jax.records.schema import (
+    ALL_IMAGES,
     MANIFEST,
     SELECTOR,
+    SHARD_SIZES,
     Manifest,
-    Record,
     Widths,
-    serialize,
-    tfds_features,
+    shard_name,
 )
 
 STAGING = ".staging"

@@ -7,8 +7,8 @@ from etils import epath
 
 from vlc_jax.errors import InputError
 from vlc_jax.files import exists, read_json, write_json
+from vlc_jax.records.examples import Record
 from vlc_jax.records.reader import Records
-from vlc_jax.records.schema import Record
 from vlc_jax.run import Run
 from vlc_jax.training.evaluation import Evaluation
 from vlc_jax.vqa.normalize import normalize
@@ -45,6 +45,11 @@ def outcome_of(run: Run, split: str, records: str | None = None, *, keep: bool =
     if not records and not exists(epath.Path(folder)):
         raise InputError(f"{run.folder} was trained on {folder}, which is gone. Add --records.")
     (opened := Records(folder)).check_answered(split)
+    if not records and opened.manifest.fingerprint != run.manifest.records:
+        raise InputError(
+            f"{folder} has been prepared anew since {run.folder} was trained on it. "
+            "To answer these records all the same, name them with --records."
+        )
     outcome = _judge(Evaluation(run, opened, split))
     if keep:
         write_json(stored, outcome)

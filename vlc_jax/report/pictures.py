@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from preprocess.vision.images import read_image
 from vlc_jax.errors import InputError
+from vlc_jax.images import read_image
 from vlc_jax.run import Run
 from vlc_jax.vqa.datasets import open_dataset
 
@@ -32,7 +32,7 @@ def find_images(
             # Users' own images are named by their paths, which move with the folder.
             is_path = dataset == "custom" and Path(image).is_relative_to(prepared_in)
             name = str(reader.data / Path(image).relative_to(prepared_in)) if is_path else image
-            if path := next(filter(Path.is_file, reader.image_paths(name)), None):
+            if path := reader.find_image(name):
                 found[image] = path
     if missing := len(images) - len(found):
         log.warning("%d images are not in %s. If it has moved, add --data.", missing, reader.data)

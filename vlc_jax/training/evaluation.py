@@ -12,6 +12,7 @@ from vlc_jax.mesh import Devices
 from vlc_jax.models.base import Weights
 from vlc_jax.records.reader import Records
 from vlc_jax.run import Run
+from vlc_jax.training import hosts
 from vlc_jax.training.checkpoints import Checkpoints
 from vlc_jax.training.inference import Answers, Forward, Predictor
 from vlc_jax.vqa import bounds
@@ -43,7 +44,7 @@ class Evaluation:
                 f"{records.folder} holds {self.dataset}, but {run.folder} was trained on "
                 f"{run.config.dataset}. To test it there, add --set dataset={self.dataset}."
             )
-        self.devices = Devices()
+        self.devices, self.is_leader = Devices(), hosts.is_leader()
         self.family, self.weights = load_model(run, self.devices)
         run.check_fit(records, self.family.inputs)
         batch_size = run.config.train.batch_size

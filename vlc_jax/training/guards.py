@@ -53,6 +53,11 @@ def evaluated_split(config: Config, records: Records) -> str | None:
             f"'{train.eval_split}' has no answers to score. Set train.eval_split=null."
         )
 
+    if train.patience and all(question.difficult for question in evaluated):
+        raise InputError(
+            f"train.patience has no accuracy to watch: all of '{train.eval_split}' is difficult."
+        )
+
     digests = dict(records.image_names)
     seen = {(digests[question.image], question.text) for question in training}
     shared = [q.id for q in evaluated if (digests[q.image], q.text) in seen]

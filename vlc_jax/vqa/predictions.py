@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from vlc_jax.errors import InputError, some_of
+from vlc_jax.errors import refuse_any
 from vlc_jax.files import read_json, write_json
 from vlc_jax.vqa.questions import Question, QuestionId
 from vlc_jax.vqa.scoring import Prediction
@@ -58,7 +58,5 @@ def read_predictions(
             if any(getattr(one, task) is None for task in tasks or ["answer"])
         ],
     }
-    for fault, keys in faults.items():
-        if keys:
-            raise InputError(f"{path} {fault} {some_of(keys)}.")
+    refuse_any(path, faults)
     return {asked[key]: prediction for key, prediction in given}

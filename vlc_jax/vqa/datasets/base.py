@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import ClassVar
 
-from vlc_jax.errors import InputError, some_of
+from vlc_jax.errors import InputError, refuse_any
 from vlc_jax.vqa.questions import Question, fault_of
 
 
@@ -34,6 +34,9 @@ class Dataset(abc.ABC):
     @abc.abstractmethod
     def image_paths(self, image: str) -> list[Path]:
         """The places where an image may be, the usual one first."""
+
+    def find_image(self, image: str) -> Path | None:
+        return next(filter(Path.is_file, self.image_paths(image)), None)
 
     def scene(self, question: Question) -> Hashable:
         """Questions on one scene must not be on both sides of a split."""
@@ -80,7 +83,5 @@ def checked(questions: list[Question], source: object) -> list[Question]:
         ],
         "has answers, but none for": unanswered if len(unanswered) < len(questions) else [],
     }
-    for what, ids in faults.items():
-        if ids:
-            raise InputError(f"{source} {what} {some_of(ids)}.")
+    refuse_any(source, faults)
     return questions

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import msgspec
 
-from vlc_jax.errors import InputError, some_of
+from vlc_jax.errors import refuse_any
 from vlc_jax.files import read_json
 from vlc_jax.vqa.questions import Question
 
@@ -59,11 +59,7 @@ def read_official(
             key for key in images if key in labels and labels[key].image_id != images[key]
         ],
     }
-    for fault, ids in faults.items():
-        if ids:
-            raise InputError(
-                f"{annotation_file} does not match {question_file.name}: {fault} {some_of(ids)}."
-            )
+    refuse_any(f"{annotation_file} does not match {question_file.name}:", faults)
     return [
         Question(
             id=question.question_id,
