@@ -12,4 +12,4 @@ on_data = --data "$(DATA)" --init "$(or $(INIT),$(WORK)/vqa/run)" $(OPTIONS)
 ablations: install ## Run the supplement's comparisons; takes CONFIG=, INIT=, SEEDS= and ONLY="no-commonsense"
 	$(if $(is_demo),$(drawn),$(if $(INIT),,$(pretrained)))
 	$(VLC) ablations "$(CONFIG)" --out "$(WORK)/ablations/$$(basename "$(CONFIG)" .yaml)" \
-		$(if $(is_demo),$(on_demo),$(on_data)) --seeds $(SEEDS) $(if $(ONLY),--only $(ONLY))
+		--seeds $(SEEDS) $(if $(ONLY),--only $(ONLY)) $(if $(is_demo),$(on_demo),$(on_data))

@@ -53,7 +53,7 @@ def test_make_passes_on_paths_with_spaces():
     printed = subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True)
     for wanted in 'ablations "a b.yaml"', '--data "c d"':
         assert wanted in printed
-    for start in ".venv/bin/vlc-jax train vqa", "\t--data":
+    for start in ".venv/bin/vlc-jax train vqa", "\t--seeds":
         (line,) = (line for line in printed.splitlines() if line.startswith(start))
         assert shlex.split(line)[-4:] == ["--set", "seed=1", "--set", "vision.backbone=e f"]
 
