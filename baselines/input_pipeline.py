@@ -12,13 +12,11 @@ from vlc_jax.allocator import restart_with_tuned_allocator
 from vlc_jax.config import load_config
 from vlc_jax.data.batch import Plan
 from vlc_jax.data.order import shuffled_epochs
-from vlc_jax.data.prefetch import prefetch
 from vlc_jax.families import family_of
 from vlc_jax.mesh import Devices
 from vlc_jax.records.reader import Records
 from vlc_jax.records.schema import MANIFEST
 from vlc_jax.records.writer import write_records
-from vlc_jax.training.loop import BATCHES_AHEAD
 
 EPOCHS = 3
 
@@ -35,9 +33,7 @@ def main(folder: Path) -> None:
     steps = len(feed) // EPOCHS
     for epoch in range(EPOCHS):
         started, mine = time.perf_counter(), range(epoch * steps, (epoch + 1) * steps)
-        for _ in prefetch(
-            lambda at: devices.shard(feed.batch(at, devices.share)), mine, BATCHES_AHEAD
-        ):
+        for _ in devices.stream(feed, mine):
             pass
         print(f"epoch {epoch + 1}: {examples / (time.perf_counter() - started):,.0f} examples/s")
 

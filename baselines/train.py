@@ -53,7 +53,7 @@ def train(recipe: Recipe, out: epath.Path) -> None:
 
     recipe.create_run(out)
     metrics = Metrics(out, 0, len(schedule), confirm_lock=lambda: None)
-    batches = prefetch(lambda at: feed.batch(at, Share()), range(len(feed)))
+    batches = prefetch(lambda at: feed.batch(at, Share()), range(len(feed)), feed.threads)
     window = Window()
     for step in range(1, len(feed) + 1):
         with window.waiting():

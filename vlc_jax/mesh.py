@@ -1,13 +1,16 @@
 """The devices, and how batches and weights are spread over them. Models know none of this."""
 
+import contextlib
 import os
+from collections.abc import Generator, Iterable
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from vlc_jax.data.batch import Share
+from vlc_jax.data.batch import Batch, Feed, Share
+from vlc_jax.data.prefetch import prefetch
 from vlc_jax.errors import InputError
 
 # Leaves room for the model and for a second split.
@@ -42,6 +45,12 @@ class Devices:
         if self.share.hosts == 1:
             return jax.device_put(rows, self.by_rows)
         return jax.make_array_from_process_local_data(self.by_rows, rows)
+
+    def stream(self, feed: Feed, steps: Iterable[int]) -> Generator[Batch, None, None]:
+        """These steps' batches on the devices. The next few are made meanwhile."""
+        shares = prefetch(lambda step: feed.batch(step, self.share), steps, feed.threads)
+        with contextlib.closing(shares):
+            yield from map(self.shard, shares)
 
     def replicate(self, tree: Any) -> Any:
         return jax.tree.map(lambda array: _put(array, self.replicated), tree)

@@ -13,7 +13,6 @@ from vlc_jax.config import load_config, settings
 from vlc_jax.data.batch import Plan
 from vlc_jax.data.order import shuffled_epochs
 from vlc_jax.data.pairs import PairFeed
-from vlc_jax.data.prefetch import prefetch
 from vlc_jax.mesh import Devices
 from vlc_jax.models.base import Blueprint
 from vlc_jax.models.binary import BinaryVqa
@@ -53,9 +52,7 @@ def ours() -> Side:
 
     def work() -> None:
         nonlocal state
-        for batch in prefetch(
-            lambda step: devices.shard(feed.batch(step, devices.share)), range(len(feed))
-        ):
+        for batch in devices.stream(feed, range(len(feed))):
             state, _ = stepper.update(state, batch, feed.resident, go_on)
         jax.block_until_ready(state)
 

@@ -20,7 +20,6 @@ from tests.training.runs import STOPPED, assert_identical, column
 from vlc_jax.config import load_config
 from vlc_jax.data.batch import Plan, Share
 from vlc_jax.data.order import shuffled_epochs
-from vlc_jax.data.prefetch import prefetch
 from vlc_jax.errors import InputError
 from vlc_jax.families import family_of
 from vlc_jax.files import copy_folder, write_whole
@@ -28,7 +27,6 @@ from vlc_jax.mesh import Devices
 from vlc_jax.records.reader import Records
 from vlc_jax.records.writer import write_records
 from vlc_jax.training import lock
-from vlc_jax.training.loop import BATCHES_AHEAD
 
 LATENCY = 0.03
 
@@ -162,14 +160,10 @@ def test_the_loader_keeps_up_with_2000_examples_a_second(bucket, tmp_path):
     family = family_of(config, records.manifest.widths, records.vocabulary.answers)
     schedule = shuffled_epochs(2048, config.train.batch_size, epochs=5, seed=0)
     feed = family.feed(records, ["train"], Plan(schedule, 1, 0), devices := Devices())
-
-    def load(step):
-        return devices.shard(feed.batch(step, Share()))
-
-    load(0)
+    feed.batch(0, Share())
     bucket.watch(LATENCY)
     started = time.perf_counter()
-    for _ in prefetch(load, range(len(schedule)), BATCHES_AHEAD):
+    for _ in devices.stream(feed, range(len(schedule))):
         pass
     seconds, served = time.perf_counter() - started, bucket.watch()
     rate = schedule.size / seconds

@@ -40,6 +40,8 @@ class Plan(NamedTuple):
 class Feed(Protocol):
     # Arrays that stay on the devices. The input of the same name holds row numbers into each.
     resident: dict[str, Any]
+    # How many batches are best made at once.
+    threads: int
 
     def __len__(self) -> int: ...
 

@@ -16,6 +16,8 @@ from vlc_jax.records.schema import IMAGE_SIDE
 from vlc_jax.vqa.normalize import normalize
 from vlc_jax.vqa.questions import Question
 
+DECODING_THREADS = 4
+
 
 def read_pixels(images: Table, positions: np.ndarray) -> np.ndarray:
     pixels = np.empty((len(positions), IMAGE_SIDE, IMAGE_SIDE, 3), np.uint8)
@@ -49,6 +51,7 @@ class PairFeed:
         """`views[view_of[example]]` is what the model sees, wherever `views` lie."""
         self.views, self.view_of, self.vectors, self.labels = views, view_of, vectors, labels
         self.resident = {"image": views} if isinstance(views, jax.Array) else {}
+        self.threads = DECODING_THREADS if isinstance(views, Table) else 1
         padding = -plan.schedule.shape[1] % plan.multiple
         self.schedule = np.pad(plan.schedule, ((0, 0), (0, padding)), constant_values=-1)
 

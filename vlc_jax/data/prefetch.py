@@ -9,14 +9,14 @@ T = TypeVar("T")
 
 
 def prefetch(
-    load: Callable[[int], T], steps: Iterable[int], ahead: int = 2
+    load: Callable[[int], T], steps: Iterable[int], threads: int = 2
 ) -> Generator[T, None, None]:
     """Yields `load(step)` in order. Unlike `Executor.map`, it holds only a few results."""
     pending: collections.deque[Future[T]] = collections.deque()
-    with ThreadPoolExecutor(ahead) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         for step in steps:
             pending.append(pool.submit(load, step))
-            if len(pending) > ahead:
+            if len(pending) > threads + 1:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

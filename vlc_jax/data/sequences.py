@@ -16,6 +16,10 @@ from vlc_jax.records.reader import Records
 from vlc_jax.vqa.mirror import mirror_words
 from vlc_jax.vqa.vocabulary import soft_targets
 
+CORNERS_TO_CENTRE_AND_SIZE = np.array(
+    [[0.5, 0, -1, 0], [0, 0.5, 0, -1], [0.5, 0, 1, 0], [0, 0.5, 0, 1]], np.float32
+)
+
 
 class SequenceFeed:
     def __init__(
@@ -29,6 +33,7 @@ class SequenceFeed:
         self.resident: dict[str, Any] = {}
         self.config, self.seed, self.widths = config, plan.training_seed, records.manifest.widths
         self.questions, self.images = records.examples(*splits), records.images
+        self.threads = self.images.threads
         self.answer_count = len(answers)
         self.answer_ids = {answer: at for at, answer in reversed(list(enumerate(answers)))}
         self.empty_inference = records.embeddings["empty"] if config.inferences else None
@@ -168,8 +173,8 @@ class SequenceFeed:
 
 def geometry(boxes: np.ndarray, size: Sequence[int], mirror: bool) -> np.ndarray:
     """From corners in pixels to centre and size, as fractions of the image."""
-    (width, height), low, high = size, boxes[:, :2], boxes[:, 2:]
-    centre_and_size = np.concatenate([(low + high) / 2, high - low], axis=1)
+    width, height = size
+    centre_and_size = boxes @ CORNERS_TO_CENTRE_AND_SIZE
     if mirror:
         centre_and_size[:, 0] = width - 1 - centre_and_size[:, 0]
     return centre_and_size / np.array([width, height, width, height], np.float32)

@@ -1,7 +1,7 @@
 """Records that are never written: one question for `ask`, or a benchmark's examples."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from etils import epath
@@ -19,8 +19,8 @@ class MemoryTable(Table):
     def __len__(self) -> int:
         return len(self._items)
 
-    def __getitem__(self, position: int) -> Any:
-        return defaultdict(list, self._record(self._items[position]))
+    def read(self, positions: Iterable[int]) -> Iterator[Any]:
+        return (defaultdict(list, self._record(self._items[at])) for at in positions)
 
 
 class MemoryRecords(Records):

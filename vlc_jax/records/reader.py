@@ -1,9 +1,11 @@
 """Reads a records folder at random, on disk or in a bucket."""
 
 import collections
+import contextlib
 import functools
 import io
 import itertools
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -37,6 +39,7 @@ from vlc_jax.vqa.questions import Question
 from vlc_jax.vqa.scoring import check_answered
 
 T = TypeVar("T")
+READ_AHEAD = 64  # Records, and so at most as many open files.
 
 
 class Versioned(msgspec.Struct):
@@ -117,10 +120,15 @@ class Records:
 class Table:
     """The records of one or more splits, by position. Several threads may read at once."""
 
+    # The system reads ahead, so further threads would only fight over the interpreter.
+    threads = 1
+
     def __init__(self, records: Records, name: str, splits: Sequence[str]) -> None:
         self._folder, self._name, self._widths = str(records.folder), name, records.manifest.widths
         indexes = [records.read_arrays(f"index/{name}-{split}.safetensors") for split in splits]
         self.index = {key: np.concatenate([one[key] for one in indexes]) for key in indexes[0]}
+        # A record ends where the next starts. After a shard's last, that is 0, meaning the end.
+        self._ends = np.roll(self.index["offset"], -1)
         self._shards: list[str] = []  # Of each record.
         for split, index in zip(splits, indexes, strict=True):
             count, size = len(index["offset"]), SHARD_SIZES[name]
@@ -132,13 +140,26 @@ class Table:
         return len(self._shards)
 
     def __getitem__(self, position: int) -> Record:
-        path = self._path(position)
-        with open(path, "rb") as file:  # noqa: PTH123 - making a Path costs as much as the read.
-            payload = tfrecord.read_record(file, path, self._offset(position))
-        return Record(self._name, payload, self._widths)
+        (record,) = self.read([position])
+        return record
 
     def read(self, positions: Iterable[int]) -> Iterator[Record]:
-        return map(self.__getitem__, positions)
+        waiting = iter(positions)
+        while some := list(itertools.islice(waiting, READ_AHEAD)):
+            yield from self._read_together(some)
+
+    def _read_together(self, positions: list[int]) -> list[Record]:
+        places = [(self._path(at), self._offset(at), int(self._ends[at])) for at in positions]
+        with contextlib.ExitStack() as stack:
+            paths = {path for path, _, _ in places}
+            files = {path: stack.enter_context(io.FileIO(path)) for path in paths}
+            # Announced first, the reads from a cold disk or a network overlap.
+            if hasattr(os, "posix_fadvise"):
+                for path, start, end in places:
+                    length = max(0, end - start)
+                    os.posix_fadvise(files[path].fileno(), start, length, os.POSIX_FADV_WILLNEED)
+            payloads = (tfrecord.read_record(files[path], path, start) for path, start, _ in places)
+            return [Record(self._name, payload, self._widths) for payload in payloads]
 
     def _path(self, position: int) -> str:
         return f"{self._folder}/{self._shards[position]}"
@@ -150,14 +171,12 @@ class Table:
 class BucketTable(Table):
     """Hides a bucket's latency: one request a record, for just its bytes, and many at once."""
 
+    # Enough for the reads of several batches to share one wait.
+    threads = 4
+
     def __init__(self, records: Records, name: str, splits: Sequence[str]) -> None:
         super().__init__(records, name, splits)
         self._bucket = open_bucket(records.folder)
-        # A record ends where the next starts. After a shard's last, that is 0, meaning the end.
-        self._ends = np.roll(self.index["offset"], -1)
-
-    def __getitem__(self, position: int) -> Record:
-        return self._receive(*self._request(position))
 
     def read(self, positions: Iterable[int]) -> Iterator[Record]:
         """The requests start with the call, so that reads of two tables can overlap."""

@@ -9,7 +9,6 @@ import numpy as np
 
 from vlc_jax.data.batch import Batch, Plan
 from vlc_jax.data.order import in_batches
-from vlc_jax.data.prefetch import prefetch
 from vlc_jax.errors import InputError
 from vlc_jax.families.base import Family
 from vlc_jax.mesh import Devices
@@ -72,14 +71,9 @@ class Predictor:
 
     def answers(self, weights: Weights) -> Answers:
         """In the split's order."""
-        devices = self.forward.devices
         weights = self.forward.family.blueprint.for_inference(weights)
-
-        def load(step: int) -> Batch:
-            return devices.shard(self.feed.batch(step, devices.share))
-
         parts: list[Any] = []
-        for batch in prefetch(load, range(len(self.feed))):
+        for batch in self.forward.devices.stream(self.feed, range(len(self.feed))):
             jax.block_until_ready(parts[-2:-1])  # Keeps batches from piling up in memory.
             parts.append(self.forward.apply(weights, batch, self.feed.resident))
         examples, answers = jax.tree.map(lambda *xs: np.concatenate(xs), *jax.device_get(parts))

@@ -13,7 +13,6 @@ import numpy as np
 
 from vlc_jax.config import settings
 from vlc_jax.data.batch import Batch, Feed
-from vlc_jax.data.prefetch import prefetch
 from vlc_jax.models.base import Weights
 from vlc_jax.training import hosts
 from vlc_jax.training.checkpoints import Checkpoints, Progress
@@ -24,8 +23,6 @@ from vlc_jax.training.window import Window
 from vlc_jax.vqa.scoring import score
 
 log = logging.getLogger(__name__)
-# Enough for the reads of several batches to share one wait for a bucket.
-BATCHES_AHEAD = 4
 
 
 @dataclasses.dataclass
@@ -42,7 +39,8 @@ class Loop:
     best: Weights | None
 
     def run(self, state: State) -> Progress:
-        batches = prefetch(self._load, range(self.progress.step, len(self.schedule)), BATCHES_AHEAD)
+        steps = range(self.progress.step, len(self.schedule))
+        batches = self.stepper.devices.stream(self.feed, steps)
         # In this order, a signal cannot cut the last save short.
         with (
             _stop_on_signals() as told_to_stop,
@@ -85,9 +83,6 @@ class Loop:
         self.checkpoints.save(
             self.progress, weights=state.weights, optimizer=optimizer, best=self.best
         )
-
-    def _load(self, step: int) -> Batch:
-        return self.stepper.devices.shard(self.feed.batch(step, self.stepper.devices.share))
 
     def _check_finite(self, window: Window) -> None:
         figures = window.columns()
