@@ -148,7 +148,7 @@ class Table:
         while some := list(itertools.islice(waiting, READ_AHEAD)):
             yield from self._read_together(some)
 
-    def _read_together(self, positions: list[int]) -> list[Record]:
+    def _read_together(self, positions: list[int]) -> Iterator[Record]:
         places = [(self._path(at), self._offset(at), int(self._ends[at])) for at in positions]
         with contextlib.ExitStack() as stack:
             paths = {path for path, _, _ in places}
@@ -158,8 +158,9 @@ class Table:
                 for path, start, end in places:
                     length = max(0, end - start)
                     os.posix_fadvise(files[path].fileno(), start, length, os.POSIX_FADV_WILLNEED)
-            payloads = (tfrecord.read_record(files[path], path, start) for path, start, _ in places)
-            return [Record(self._name, payload, self._widths) for payload in payloads]
+            for path, start, _ in places:
+                payload = tfrecord.read_record(files[path], path, start)
+                yield Record(self._name, payload, self._widths)
 
     def _path(self, position: int) -> str:
         return f"{self._folder}/{self._shards[position]}"
