@@ -26,7 +26,7 @@ prepare = $(VLC) prepare $(1) --data "$(DATA)" --out "$(WORK)/$(1)/records" $(OP
 train = $(VLC) train $(1) --records "$(WORK)/$(1)/records" --out "$(WORK)/$(1)/run" $(OPTIONS)
 evaluate = $(VLC) evaluate "$(WORK)/$(1)/run" --records "$(WORK)/$(1)/records"
 # Pretrains unless that is done, without the settings that only fine-tuning can take.
-pretrained = @test -e "$(WORK)/vqa/run/.finished" || $(MAKE) --no-print-directory pretrain-vqa \
+pretrained = +@test -e "$(WORK)/vqa/run/.finished" || $(MAKE) --no-print-directory pretrain-vqa \
 	SET='$(filter-out dataset=% knowledge.% text.embedder=% model.inferences=%,$(settings))'
 
 .PHONY: help install demo demo-binary pretrain-vqa finetune-okvqa finetune-aokvqa train-binary \

@@ -4,7 +4,7 @@ SEEDS ?= 3
 
 # The demo has scenes of its own, and starts straight from BERT.
 is_demo = $(filter demo,$(CONFIG))
-drawn = @test -e "$(WORK)/demo/data" || $(MAKE) --no-print-directory demo
+drawn = +@test -e "$(WORK)/demo/data" || $(MAKE) --no-print-directory demo
 on_demo = --data "$(WORK)/demo/data" $(sets)
 on_data = --data "$(DATA)" --init "$(or $(INIT),$(WORK)/vqa/run)" $(OPTIONS)
 
