@@ -5,7 +5,6 @@ It writes an ordinary run, so `vlc-jax report OURS THEIRS` lays the two curves s
 
 import argparse
 import contextlib
-import logging
 import sys
 
 import jax
@@ -16,7 +15,7 @@ from etils import epath
 from baselines import learner
 from baselines.vlc_bert import VLCBert
 from vlc_jax.allocator import restart_with_tuned_allocator
-from vlc_jax.cli.main import ARGUMENTS
+from vlc_jax.cli.main import ARGUMENTS, show_our_messages
 from vlc_jax.config import load_config, settings
 from vlc_jax.data.batch import Plan, Share
 from vlc_jax.data.order import in_batches, shuffled_epochs
@@ -96,8 +95,7 @@ def main() -> None:
         parser.add_argument(name, **ARGUMENTS[name])
     arguments = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")  # JAX only makes the starting weights here.
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("vlc_jax").setLevel(logging.INFO)
+    show_our_messages()
     try:
         config = load_config(arguments.config, arguments.profile, arguments.set)
         init = Run(arguments.init) if arguments.init else None

@@ -112,7 +112,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
-    _show_our_messages()
+    show_our_messages()
     try:
         return arguments.command(arguments) or 0
     except (InputError, OSError) as error:
@@ -138,7 +138,7 @@ class _Messages(logging.Handler):
         tqdm.write(self.format(record), file=sys.stderr)
 
 
-def _show_our_messages() -> None:
+def show_our_messages() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
     for package in ("vlc_jax", "preprocess"):
