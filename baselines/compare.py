@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import importlib.metadata
+import multiprocessing
 import os
 import platform
 import re
@@ -27,13 +28,13 @@ MODULES = {
 OTHER_ROUNDS = 2
 
 
-def compare(name: str, rounds: int, with_others: bool) -> dict[str, Any]:
+def compare(name: str, dtype: str, rounds: int, with_others: bool) -> dict[str, Any]:
     module = f"baselines.benchmarks.{MODULES[name]}"
     benchmark = importlib.import_module(module).BENCHMARKS[name]
-    timings = take_turns(module, name, ["ours", "tuned"], rounds)
+    timings = take_turns(module, name, dtype, ["ours", "tuned"], rounds)
     # One at a time: all sides together would not fit in memory.
     for other in [side for side in benchmark.sides if side not in timings and with_others]:
-        timings |= take_turns(module, name, [other], OTHER_ROUNDS)
+        timings |= take_turns(module, name, dtype, [other], OTHER_ROUNDS)
 
     def figures(timing: Timing) -> dict[str, Any]:
         each = [taken / benchmark.items for taken in timing.seconds]
@@ -48,16 +49,18 @@ def compare(name: str, rounds: int, with_others: bool) -> dict[str, Any]:
 
     sides = {side: figures(timing) for side, timing in timings.items()}
     ratio = sides["tuned"]["seconds"] / sides["ours"]["seconds"]
-    return {"ratio": ratio, "unit": benchmark.unit, "sides": sides, "machine": machine()}
+    return {"ratio": ratio, "unit": benchmark.unit, "dtype": dtype, "sides": sides}
 
 
 def machine() -> dict[str, Any]:
-    cpuinfo = Path("/proc/cpuinfo")
-    names = re.findall(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else []
-    # Asked in another process, so that this one holds no accelerator.
-    ask = [sys.executable, "-c", "import jax; print(jax.devices()[0].device_kind)"]
+    import jax
+
+    from vlc_jax.models.precision import CPU_INFO, resolve
+
+    names = re.findall(r"model name\s*: (.*)", CPU_INFO.read_text()) if CPU_INFO.exists() else []
     return {
-        "device": subprocess.run(ask, capture_output=True, text=True, check=True).stdout.strip(),
+        "device": jax.devices()[0].device_kind,
+        "default_dtype": resolve("auto"),
         "processor": f"{os.cpu_count()} x {names[0] if names else platform.processor()}",
         "python": platform.python_version(),
         **{
@@ -68,7 +71,8 @@ def machine() -> dict[str, Any]:
 
 
 def print_result(name: str, result: dict[str, Any]) -> None:
-    print(f"\n{name}: {result['ratio']:.2f}x tuned PyTorch, on {result['machine']['device']}")
+    where = f"in {result['dtype']} on {result['machine']['device']}"
+    print(f"\n{name}: {result['ratio']:.2f}x tuned PyTorch, {where}")
     print(f"  {'':<20}{'s / ' + result['unit']:>14}{'range':>22}{'a second':>10}{'peak GB':>9}")
     for side, one in result["sides"].items():
         spread = f"{one['fastest']:.4g} to {one['slowest']:.4g}"
@@ -83,6 +87,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"some of: parity, {', '.join(MODULES)}")
     parser.add_argument("--out", type=Path, default=Path("work/compare.json"))
+    parser.add_argument("--dtype", choices=["bfloat16", "float32"], help="default: as in training")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--tuned-only", action="store_true", help="skip the other PyTorch columns")
     arguments = parser.parse_args()
@@ -96,10 +101,15 @@ def main() -> None:
 
     if "parity" in names and subprocess.run([sys.executable, "-m", "baselines.parity"]).returncode:
         sys.exit("The two sides compute different things, so their speeds are not compared.")
+    # Asked in another process, so that this one holds no accelerator.
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        here = pool.apply(machine)
+    dtype = arguments.dtype or here["default_dtype"]
     results = read_json(arguments.out, dict) if arguments.out.exists() else {}
     for name in (name for name in names if name in MODULES):
         print(f"\nTiming {name}", file=sys.stderr)
-        results[name] = compare(name, arguments.rounds, not arguments.tuned_only)
+        results[name] = compare(name, dtype, arguments.rounds, not arguments.tuned_only)
+        results[name]["machine"] = here
         print_result(name, results[name])
         write_json(arguments.out, results, indent=2)
 

@@ -26,9 +26,12 @@ class Side(NamedTuple):
     settings: str = ""
 
 
+# Given the dtype of the matrix products, sets a side up in the process that times it.
+Sides = dict[str, Callable[[str], Side]]
+
+
 class Benchmark(NamedTuple):
-    # "ours", "tuned" and any others to show. Each sets up in the process that times it.
-    sides: dict[str, Callable[[], Side]]
+    sides: Sides  # "ours", "tuned" and any others to show.
     # What one call of `work` gets through.
     items: int
     unit: str
@@ -58,11 +61,13 @@ def fastest(candidates: Iterable[T], set_up: Callable[[T], Work], rounds: int = 
     return min(candidates, key=best_time)
 
 
-def take_turns(module: str, benchmark: str, sides: Sequence[str], rounds: int) -> dict[str, Timing]:
+def take_turns(
+    module: str, benchmark: str, dtype: str, sides: Sequence[str], rounds: int
+) -> dict[str, Timing]:
     with contextlib.ExitStack() as stack:
         pipes, settings = {}, {}
         for side in sides:
-            pipes[side] = stack.enter_context(_process(module, benchmark, side))
+            pipes[side] = stack.enter_context(_process(module, benchmark, side, dtype))
             settings[side] = pipes[side].recv()
         times: dict[str, list[float]] = {side: [] for side in sides}
         peaks = {}
@@ -75,10 +80,10 @@ def take_turns(module: str, benchmark: str, sides: Sequence[str], rounds: int) -
 
 
 @contextlib.contextmanager
-def _process(module: str, benchmark: str, side: str) -> Iterator[Connection]:
+def _process(module: str, benchmark: str, side: str, dtype: str) -> Iterator[Connection]:
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(theirs, module, benchmark, side))
+    process = context.Process(target=_serve, args=(theirs, module, benchmark, side, dtype))
     process.start()
     theirs.close()
     try:
@@ -88,8 +93,8 @@ def _process(module: str, benchmark: str, side: str) -> Iterator[Connection]:
         process.join()
 
 
-def _serve(pipe: Connection, module: str, benchmark: str, name: str) -> None:
-    side = importlib.import_module(module).BENCHMARKS[benchmark].sides[name]()
+def _serve(pipe: Connection, module: str, benchmark: str, name: str, dtype: str) -> None:
+    side = importlib.import_module(module).BENCHMARKS[benchmark].sides[name](dtype)
     _forget_peak()
     side.work()
     pipe.send(side.settings)

@@ -14,6 +14,7 @@ from etils import epath
 
 from baselines import learner
 from baselines.vlc_bert import VLCBert
+from preprocess.workers import Workers
 from vlc_jax.allocator import restart_with_tuned_allocator
 from vlc_jax.cli.main import ARGUMENTS, show_our_messages
 from vlc_jax.config import load_config, settings
@@ -47,7 +48,8 @@ def train(recipe: Recipe, out: epath.Path) -> None:
     torch.manual_seed(config.seed)
     network = VLCBert(model, records.manifest.widths, len(family.answers))
     learner.load_weights(network, recipe.starting_weights(devices))
-    how = learner.Setup(train.accumulation, bfloat16=model.dtype == "bfloat16", packed=True)
+    bfloat16 = Workers(model.dtype).dtype == torch.bfloat16
+    how = learner.Setup(train.accumulation, bfloat16, packed=True)
     pupil = learner.Learner(network, train, len(schedule), how)
 
     recipe.create_run(out)

@@ -1,13 +1,13 @@
 """One epoch of the binary attention model, with the frozen ViT's patches already on the device."""
 
-from collections.abc import Callable
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from msgspec.structs import replace
 
-from baselines.timing import Benchmark, Side, Work, fastest
+from baselines.timing import Benchmark, Side, Sides, Work, fastest
 from baselines.workload import random_weights
 from vlc_jax.config import load_config, settings
 from vlc_jax.data.batch import Plan
@@ -26,10 +26,10 @@ MODEL = CONFIG.model
 QUESTIONS, IMAGES, PATCHES, WIDTH = 22055, 20629, 49, 768
 
 
-def _data() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _data(dtype: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Patches, each question's image, vector and label, and the epoch's batches."""
     random = np.random.default_rng(0)
-    some = random.normal(0, PATCHES**-0.5, (256, PATCHES, WIDTH)).astype(jnp.bfloat16)
+    some = random.normal(0, PATCHES**-0.5, (256, PATCHES, WIDTH)).astype(jnp.dtype(dtype))
     return (
         some[np.arange(IMAGES) % len(some)],
         np.arange(QUESTIONS, dtype=np.int32) % IMAGES,
@@ -39,13 +39,14 @@ def _data() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
     )
 
 
-def ours() -> Side:
+def ours(dtype: str) -> Side:
     start_jax()
-    devices, (patches, image_of, vectors, labels, schedule) = Devices(), _data()
+    devices, (patches, image_of, vectors, labels, schedule) = Devices(), _data(dtype)
     feed = PairFeed(
         devices.replicate(patches), image_of, vectors, labels, Plan(schedule, devices.count)
     )
-    blueprint = Blueprint(lambda rngs: BinaryVqa(MODEL, WIDTH, WIDTH, None, rngs))
+    model = replace(MODEL, dtype=dtype)
+    blueprint = Blueprint(lambda rngs: BinaryVqa(model, WIDTH, WIDTH, None, rngs))
     stepper = Stepper(blueprint, CONFIG.train, len(schedule), CONFIG.seed, devices)
     state = stepper.start(random_weights(blueprint))
     go_on = devices.shard(np.zeros(devices.count, bool))
@@ -59,16 +60,16 @@ def ours() -> Side:
     return Side(work)
 
 
-def theirs(shortcut: bool) -> Side:
+def theirs(shortcut: bool, dtype: str) -> Side:
     import torch
 
     from baselines.binary import PatchAttention, ShortcutAttention
     from baselines.learner import DEVICE
 
-    table, *arrays, schedule = _data()
-    patches = torch.from_numpy(table.view(np.int16)).view(torch.bfloat16).to(DEVICE)
+    table, *arrays, schedule = _data(dtype)
+    patches = torch.from_numpy(table.view(np.int16)).view(getattr(torch, dtype)).to(DEVICE)
     image_of, vectors, labels = (torch.tensor(array, device=DEVICE) for array in arrays)
-    vectors = vectors.bfloat16()
+    vectors = vectors.to(patches.dtype)
     batches = [torch.tensor(examples[examples >= 0], device=DEVICE) for examples in schedule]
 
     def set_up(compiled: bool, steps: int = 30) -> Work:
@@ -79,7 +80,7 @@ def theirs(shortcut: bool) -> Side:
 
         def work() -> float:
             for examples in batches[:steps]:
-                with torch.autocast(DEVICE.type, torch.bfloat16):
+                with torch.autocast(DEVICE.type, torch.bfloat16, dtype == "bfloat16"):
                     logits = model(patches.index_select(0, image_of[examples]), vectors[examples])
                 loss = torch.nn.functional.binary_cross_entropy_with_logits(
                     logits, labels[examples]
@@ -95,7 +96,7 @@ def theirs(shortcut: bool) -> Side:
     return Side(set_up(compiled, len(batches)), "torch.compile" if compiled else "eager")
 
 
-SIDES: dict[str, Callable[[], Side]] = {
+SIDES: Sides = {
     "ours": ours,
     "tuned": partial(theirs, False),
     "tuned-with-shortcut": partial(theirs, True),

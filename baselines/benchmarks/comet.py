@@ -2,11 +2,10 @@
 
 import importlib.util
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from baselines.timing import Benchmark, Side, fastest
+from baselines.timing import Benchmark, Side, Sides, fastest
 from preprocess.knowledge.relations import RELATIONS, comet_prompt
 from vlc_jax.cache import cache_folder
 
@@ -24,23 +23,23 @@ PROMPTS = [comet_prompt(phrase, relation) for phrase in PHRASES for relation in 
 BATCH_SIZES = (15, 30, 45, 90)
 
 
-def ours() -> Side:
+def ours(dtype: str) -> Side:
     import torch
 
     from preprocess.knowledge.generator import Generator
 
     device = torch.device(_device())
-    generator = Generator(MODEL, decoding=DECODING, device=device, dtype=torch.bfloat16)
+    generator = Generator(MODEL, decoding=DECODING, device=device, dtype=getattr(torch, dtype))
     return Side(partial(generator, PROMPTS))
 
 
-def tuned() -> Side:
-    """`generate` in bfloat16, on prompts sorted by length, at its fastest batch size."""
+def tuned(dtype: str) -> Side:
+    """`generate` on prompts sorted by length, at its fastest batch size."""
     import torch
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
-    model = AutoModelForSeq2SeqLM.from_pretrained(MODEL, dtype=torch.bfloat16).to(_device())
+    model = AutoModelForSeq2SeqLM.from_pretrained(MODEL, dtype=getattr(torch, dtype)).to(_device())
     model.generation_config.update(**DECODING, num_return_sequences=BEAMS, max_length=None)
     prompts = sorted(PROMPTS, key=lambda prompt: len(tokenizer.encode(prompt)))
 
@@ -61,7 +60,8 @@ def tuned() -> Side:
     return Side(partial(generate, size), f"batch {size}")
 
 
-def ctranslate2(compute_type: str) -> Side:
+def ctranslate2(compute_type: str, _: str) -> Side:
+    """At a precision of its own, since on a CPU it has no bfloat16."""
     import torch
     from ctranslate2 import Translator
     from transformers import AutoTokenizer, GenerationConfig
@@ -114,7 +114,7 @@ def _device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-SIDES: dict[str, Callable[[], Side]] = {"ours": ours, "tuned": tuned}
+SIDES: Sides = {"ours": ours, "tuned": tuned}
 if importlib.util.find_spec("ctranslate2"):
     SIDES |= {f"ctranslate2-{kind}": partial(ctranslate2, kind) for kind in ("float32", "int8")}
 BENCHMARKS = {"comet": Benchmark(SIDES, len(PHRASES), "question")}

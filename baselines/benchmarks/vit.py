@@ -1,4 +1,4 @@
-"""The frozen ViT-B/32 in bfloat16, from pixels to patches, against transformers'."""
+"""The frozen ViT-B/32, from pixels to patches, against transformers'."""
 
 import jax
 import numpy as np
@@ -18,16 +18,16 @@ def _pixels() -> np.ndarray:
     return np.random.default_rng(0).integers(256, size=(IMAGES, 224, 224, 3), dtype=np.uint8)
 
 
-def ours() -> Side:
+def ours(dtype: str) -> Side:
     start_jax()
-    blueprint = Blueprint(lambda rngs: ViT(ViTSizes(), "bfloat16", rngs))
+    blueprint = Blueprint(lambda rngs: ViT(ViTSizes(), dtype, rngs))
     weights = jax.device_put(blueprint.for_inference(random_weights(blueprint)))
     encode = jit(lambda weights, pixels: blueprint.bind(weights)(pixels))
     batches = [*map(jax.device_put, np.split(_pixels(), IMAGES // IMAGES_A_DEVICE))]
     return Side(lambda: jax.device_get([encode(weights, batch) for batch in batches]))
 
 
-def tuned() -> Side:
+def tuned(dtype: str) -> Side:
     import torch
     from transformers import ViTConfig, ViTModel
 
@@ -39,14 +39,14 @@ def tuned() -> Side:
     def set_up(choice: tuple[int, bool]) -> Work:
         size, compiled = choice
         model = ViTModel(ViTConfig(patch_size=32, attn_implementation="sdpa"))
-        model.eval().to(DEVICE, torch.bfloat16)
+        model.eval().to(DEVICE, getattr(torch, dtype))
         if compiled:
             model.compile()
         else:
             use_faster_kernels(model)
 
         def encode(batch: torch.Tensor) -> torch.Tensor:
-            return model((batch / 127.5 - 1).bfloat16()).last_hidden_state.cpu()
+            return model((batch / 127.5 - 1).to(model.dtype)).last_hidden_state.cpu()
 
         return torch.inference_mode()(lambda: [*map(encode, pixels.split(size))])
 

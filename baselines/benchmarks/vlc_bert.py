@@ -9,7 +9,7 @@ import numpy as np
 from baselines.synthetic import AOKVQA_ANSWERS, AOKVQA_QUESTIONS, FULL_WIDTHS
 from baselines.timing import Benchmark, Side, Work, fastest
 from baselines.workload import Workload, random_weights
-from vlc_jax.config import load_config
+from vlc_jax.config import load_config, override
 from vlc_jax.mesh import Devices
 from vlc_jax.training.inference import BEST, Forward
 from vlc_jax.training.startup import start_jax
@@ -22,9 +22,13 @@ CONFIG = load_config("aokvqa")
 UPDATES, EVALUATED = 3, 256
 
 
-def our_updates(regions: int | None) -> Side:
+def _workload(dtype: str, examples: int, regions: int | None = None) -> Workload:
+    return Workload(override(CONFIG, [f"model.dtype={dtype}"]), examples, regions)
+
+
+def our_updates(dtype: str, regions: int | None = None) -> Side:
     start_jax()
-    job, devices = Workload(CONFIG, AOKVQA_QUESTIONS, regions), Devices()
+    job, devices = _workload(dtype, AOKVQA_QUESTIONS, regions), Devices()
     stepper = Stepper(job.family.blueprint, CONFIG.train, len(job.schedule), CONFIG.seed, devices)
     batches = [
         devices.shard(batch) for batch in job.training_batches(UPDATES, multiple=devices.count)
@@ -41,9 +45,9 @@ def our_updates(regions: int | None) -> Side:
     return Side(work)
 
 
-def our_evaluation() -> Side:
+def our_evaluation(dtype: str) -> Side:
     start_jax()
-    job, devices = Workload(CONFIG, EVALUATED), Devices()
+    job, devices = _workload(dtype, EVALUATED), Devices()
     forward, blueprint = Forward(job.family, devices), job.family.blueprint
     weights = devices.replicate(blueprint.for_inference(random_weights(blueprint)))
     batches = [
@@ -52,10 +56,10 @@ def our_evaluation() -> Side:
     return Side(lambda: jax.device_get([forward.apply(weights, batch, {}) for batch in batches]))
 
 
-def their_updates(regions: int | None, tuned: bool) -> Side:
+def their_updates(dtype: str, tuned: bool, regions: int | None = None) -> Side:
     from baselines.learner import RELEASED, to_passes
 
-    job = Workload(CONFIG, AOKVQA_QUESTIONS, regions)
+    job = _workload(dtype, AOKVQA_QUESTIONS, regions)
     batches = {packed: job.training_batches(UPDATES, packed) for packed in (False, True)}
 
     def set_up(setup: "Setup", count: int = 1) -> Work:
@@ -63,17 +67,17 @@ def their_updates(regions: int | None, tuned: bool) -> Side:
         updates = [to_passes(batch, setup) for batch in batches[setup.packed][:count]]
         return lambda: [learner.update(passes) for passes in updates][-1]["loss"].item()
 
-    setup = fastest(_setups(), set_up) if tuned else RELEASED
+    setup = fastest(_setups(dtype), set_up) if tuned else RELEASED
     return Side(set_up(setup, UPDATES), str(setup))
 
 
-def their_evaluation(tuned: bool) -> Side:
+def their_evaluation(dtype: str, tuned: bool) -> Side:
     import torch
 
     from baselines.learner import RELEASED, Setup, to_passes
     from preprocess.kernels import use_faster_kernels
 
-    job = Workload(CONFIG, EVALUATED)
+    job = _workload(dtype, EVALUATED)
 
     def set_up(setup: Setup) -> Work:
         learner = _learner(job, setup)
@@ -81,18 +85,18 @@ def their_evaluation(tuned: bool) -> Side:
             for module in learner.model.modules():
                 if isinstance(module, torch.nn.Linear):
                     module.bfloat16()
-        if setup.bfloat16 and not setup.compiled:
+        if tuned and not setup.compiled:
             use_faster_kernels(learner.model.vlbert["encoder"])
         # The whole split is one batch, so that sorting by length leaves the least padding.
         passes = to_passes(job.evaluation_batches(EVALUATED, setup.packed)[0], setup)
         return lambda: learner.logits(passes)[1].topk(BEST).indices.cpu()
 
-    more_passes = [one._replace(passes=4 * one.passes) for one in _setups()]
+    more_passes = [one._replace(passes=4 * one.passes) for one in _setups(dtype)]
     setup = fastest(more_passes, set_up) if tuned else RELEASED._replace(passes=EVALUATED // 16)
     return Side(set_up(setup), str(setup))
 
 
-def _setups() -> list["Setup"]:
+def _setups(dtype: str) -> list["Setup"]:
     from baselines.learner import DEVICE, Setup
 
     setups = [
@@ -103,7 +107,7 @@ def _setups() -> list["Setup"]:
     ]
     if DEVICE.type == "cuda":
         setups += [Setup(1), Setup(1, compiled=True)]
-    return setups
+    return [setup._replace(bfloat16=dtype == "bfloat16") for setup in setups]
 
 
 def _learner(job: Workload, setup: "Setup") -> "Learner":
@@ -118,15 +122,18 @@ def _learner(job: Workload, setup: "Setup") -> "Learner":
 BENCHMARKS = {
     "train-step": Benchmark(
         {
-            "ours": partial(our_updates, None),
-            "tuned": partial(their_updates, None, tuned=True),
-            "released": partial(their_updates, None, tuned=False),
+            "ours": our_updates,
+            "tuned": partial(their_updates, tuned=True),
+            "released": partial(their_updates, tuned=False),
         },
         UPDATES,
         "update",
     ),
     "train-step-36": Benchmark(
-        {"ours": partial(our_updates, 36), "tuned": partial(their_updates, 36, tuned=True)},
+        {
+            "ours": partial(our_updates, regions=36),
+            "tuned": partial(their_updates, tuned=True, regions=36),
+        },
         UPDATES,
         "update",
     ),

@@ -30,7 +30,7 @@ COLLECTIVE = re.compile(
 
 
 def describe(name, settings, how):
-    config = load_config(name, sets=settings)
+    config = load_config(name, sets=["model.dtype=bfloat16", *settings])
     devices, size = Devices(config.train.fsdp), config.train.batch_size
     regions = config.vision.grid**2 if config.vision.features == "grid" else None
     contents = synthetic_contents(config, {"train": 2 * size}, regions=regions)

@@ -9,7 +9,8 @@ Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(gt=0)]
 Fraction = Annotated[float, Meta(ge=0, lt=1)]
 Amount = Annotated[float, Meta(ge=0)]
-Dtype = Literal["bfloat16", "float32"]
+# "auto" is bfloat16 where the hardware computes in it, and float32 elsewhere.
+Dtype = Literal["auto", "bfloat16", "float32"]
 
 KEPT_INFERENCES = 15  # The most that the ablations use, so K can change without preparing again.
 
@@ -20,8 +21,7 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Prepare(Section, frozen=True):
     seed: Count = 0
-    # Of the language models. "auto" is bfloat16 where the hardware computes in it.
-    dtype: Literal["auto", "bfloat16", "float32"] = "auto"
+    dtype: Dtype = "auto"  # Of the language models.
     # The share of the training scenes that becomes the "holdout" split.
     holdout: Fraction = 0.0
     # Add the yes/no questions of the plain abstract scenes, where they are in the data folder.
@@ -86,7 +86,7 @@ class Encoder(Section, frozen=True):
 
 
 class VLCBert(Encoder, frozen=True, tag="vlc-bert", tag_field="kind"):
-    dtype: Dtype = "bfloat16"
+    dtype: Dtype = "auto"
     dropout: Fraction = 0.1
     # K. With 0 there is no fused token, which is VL-BERT.
     inferences: Annotated[int, Meta(ge=0, le=KEPT_INFERENCES)] = 5
@@ -103,7 +103,7 @@ class VLCBert(Encoder, frozen=True, tag="vlc-bert", tag_field="kind"):
 
 
 class Binary(Section, frozen=True, tag_field="kind"):
-    dtype: Dtype = "bfloat16"
+    dtype: Dtype = "auto"
     dropout: Fraction = 0.5
     hidden_width: Positive = 256
     # Used when the records hold pixels.

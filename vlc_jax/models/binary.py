@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 from vlc_jax.config import settings
 from vlc_jax.models.base import Model, Output
 from vlc_jax.models.layers import Linear, dropout, layer_norm
+from vlc_jax.models.precision import resolve
 from vlc_jax.models.product import product
 from vlc_jax.models.vit import Encoded, ViT
 
@@ -53,7 +54,7 @@ class PatchAttention(nnx.Module):
     def __init__(
         self, config: settings.BinaryAttention, image_width: int, text_width: int, rngs: nnx.Rngs
     ) -> None:
-        self.heads, self.dtype = config.heads, config.dtype
+        self.heads = config.heads
         self.query = _linear(text_width, config.width, config.dtype, rngs)
         # A key bias would add the same to every score, which the softmax ignores.
         self.key = nnx.Param(_linear(image_width, config.width, config.dtype, rngs).kernel[...])
@@ -70,7 +71,7 @@ class PatchAttention(nnx.Module):
             return x.reshape(*x.shape[:-1], self.heads, -1)
 
         def times(spec: str, left: Array, right: Array) -> Array:
-            return product(spec, left.astype(self.dtype), right, jnp.float32)
+            return product(spec, left.astype(self.query.dtype), right, jnp.float32)
 
         # With one query, no patch needs projecting: q(KW)' = (qW')K', and a(VW) = (aV)W.
         query = self.query(question)
@@ -89,7 +90,7 @@ BinaryConfig = settings.BinaryJoint | settings.BinaryAttention
 def view(config: BinaryConfig, encoded: Encoded) -> Array:
     """What a model sees of an image. It has no weights, so a frozen backbone's can be kept."""
     if isinstance(config, settings.BinaryJoint):
-        return encoded.pooled.astype(config.dtype)
+        return encoded.pooled.astype(resolve(config.dtype))
     patches = encoded.patches.astype(jnp.float32)
     if config.grid:
         batch, count, channels = patches.shape
@@ -98,7 +99,7 @@ def view(config: BinaryConfig, encoded: Encoded) -> Array:
         patches = cells.mean(axis=(2, 4)).reshape(batch, -1, channels)
     # Section 4.3: each channel has norm 1 over the patches.
     scale = jax.lax.rsqrt(jnp.square(patches).sum(axis=1, keepdims=True) + 1e-24)
-    return (patches * scale).astype(config.dtype)
+    return (patches * scale).astype(resolve(config.dtype))
 
 
 class BinaryVqa(Model):

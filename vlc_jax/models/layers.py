@@ -11,6 +11,7 @@ from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
+from vlc_jax.models.precision import resolve
 from vlc_jax.models.product import product
 
 BERT_INIT = nnx.initializers.normal(0.02)
@@ -40,7 +41,7 @@ class Linear(nnx.Module):
         rngs: nnx.Rngs,
         init: nnx.Initializer = BERT_INIT,
     ) -> None:
-        self.dtype = dtype
+        self.dtype = resolve(dtype)
         self.kernel = nnx.Param(init(rngs.params(), (inputs, outputs)))
         self.bias = nnx.Param(jnp.zeros(outputs))
 
