@@ -9,6 +9,7 @@ import platform
 import re
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -55,12 +56,12 @@ def compare(name: str, dtype: str, rounds: int, with_others: bool) -> dict[str, 
 def machine() -> dict[str, Any]:
     import jax
 
-    from vlc_jax.models.precision import CPU_INFO, resolve
+    from vlc_jax.models.hardware import cpu_info, resolve_dtype
 
-    names = re.findall(r"model name\s*: (.*)", CPU_INFO.read_text()) if CPU_INFO.exists() else []
+    names = re.findall(r"model name\s*: (.*)", cpu_info())
     return {
         "device": jax.devices()[0].device_kind,
-        "default_dtype": resolve("auto"),
+        "default_dtype": resolve_dtype("auto"),
         "processor": f"{os.cpu_count()} x {names[0] if names else platform.processor()}",
         "python": platform.python_version(),
         **{
@@ -102,8 +103,8 @@ def main() -> None:
     if "parity" in names and subprocess.run([sys.executable, "-m", "baselines.parity"]).returncode:
         sys.exit("The two sides compute different things, so their speeds are not compared.")
     # Asked in another process, so that this one holds no accelerator.
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        here = pool.apply(machine)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        here = pool.submit(machine).result()
     dtype = arguments.dtype or here["default_dtype"]
     results = read_json(arguments.out, dict) if arguments.out.exists() else {}
     for name in (name for name in names if name in MODULES):

@@ -13,8 +13,8 @@ from jaxtyping import Array, Float
 
 from vlc_jax.config import settings
 from vlc_jax.models.base import Model, Output
+from vlc_jax.models.hardware import resolve_dtype
 from vlc_jax.models.layers import Linear, dropout, layer_norm
-from vlc_jax.models.precision import resolve
 from vlc_jax.models.product import product
 from vlc_jax.models.vit import Encoded, ViT
 
@@ -90,7 +90,7 @@ BinaryConfig = settings.BinaryJoint | settings.BinaryAttention
 def view(config: BinaryConfig, encoded: Encoded) -> Array:
     """What a model sees of an image. It has no weights, so a frozen backbone's can be kept."""
     if isinstance(config, settings.BinaryJoint):
-        return encoded.pooled.astype(resolve(config.dtype))
+        return encoded.pooled.astype(resolve_dtype(config.dtype))
     patches = encoded.patches.astype(jnp.float32)
     if config.grid:
         batch, count, channels = patches.shape
@@ -99,7 +99,7 @@ def view(config: BinaryConfig, encoded: Encoded) -> Array:
         patches = cells.mean(axis=(2, 4)).reshape(batch, -1, channels)
     # Section 4.3: each channel has norm 1 over the patches.
     scale = jax.lax.rsqrt(jnp.square(patches).sum(axis=1, keepdims=True) + 1e-24)
-    return (patches * scale).astype(resolve(config.dtype))
+    return (patches * scale).astype(resolve_dtype(config.dtype))
 
 
 class BinaryVqa(Model):

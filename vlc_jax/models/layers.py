@@ -11,7 +11,7 @@ from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
-from vlc_jax.models.precision import resolve
+from vlc_jax.models.hardware import resolve_dtype
 from vlc_jax.models.product import product
 
 BERT_INIT = nnx.initializers.normal(0.02)
@@ -41,7 +41,7 @@ class Linear(nnx.Module):
         rngs: nnx.Rngs,
         init: nnx.Initializer = BERT_INIT,
     ) -> None:
-        self.dtype = resolve(dtype)
+        self.dtype = resolve_dtype(dtype)
         self.kernel = nnx.Param(init(rngs.params(), (inputs, outputs)))
         self.bias = nnx.Param(jnp.zeros(outputs))
 
@@ -49,8 +49,10 @@ class Linear(nnx.Module):
         self, x: Float[Array, "... inputs"], result: DTypeLike | None = None
     ) -> Float[Array, "... outputs"]:
         tokens, result = x.astype(self.dtype).reshape(-1, x.shape[-1]), result or self.dtype
+        # A CPU's kernels are faster to float32 than to bfloat16.
+        sums = jnp.float32 if jax.default_backend() == "cpu" else result
         # The bias is added in float32, so that its gradient is summed in float32 too.
-        y = product("ti,io->to", tokens, self.kernel[...], result) + self.bias[...]
+        y = product("ti,io->to", tokens, self.kernel[...], sums) + self.bias[...]
         return y.astype(result).reshape(*x.shape[:-1], -1)
 
 

@@ -10,7 +10,7 @@ from vlc_jax.config import Config
 from vlc_jax.data.batch import Plan
 from vlc_jax.data.order import shuffled_epochs
 from vlc_jax.mesh import Devices
-from vlc_jax.models.precision import resolve
+from vlc_jax.models.hardware import resolve_dtype
 from vlc_jax.records.reader import Records
 from vlc_jax.run import Run
 from vlc_jax.training import guards, hosts
@@ -63,7 +63,7 @@ def _train_from(
     stepper = Stepper(family.blueprint, settings, steps, config.seed, devices)
     checkpoints = Checkpoints(folder, settings.keep_checkpoints)
 
-    kind, dtype = jax.devices()[0].device_kind, resolve(config.model.dtype)
+    kind, dtype = jax.devices()[0].device_kind, resolve_dtype(config.model.dtype)
     log.info("Training in %s on %d x %s.", dtype, devices.count, kind)
     if progress.step:
         log.info("Resuming %s at step %d.", folder, progress.step)
