@@ -89,7 +89,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"some of: parity, {', '.join(MODULES)}")
     parser.add_argument("--out", type=Path, default=Path("work/compare.json"))
     parser.add_argument("--dtype", choices=["bfloat16", "float32"], help="default: as in training")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--tuned-only", action="store_true", help="skip the other PyTorch columns")
     arguments = parser.parse_args()
     names = arguments.names or ["parity", *MODULES]

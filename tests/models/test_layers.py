@@ -24,6 +24,19 @@ def test_attention_dropout_differs_between_examples_and_heads():
     assert len(np.unique(dropped, axis=0)) == 4
 
 
+def test_bfloat16_gradients_are_float32_and_close_to_the_exact_ones():
+    x = jax.random.normal(jax.random.key(0), (2, 10, 32))
+
+    def gradients(dtype):
+        attention = Attention(32, 32, 2, 0, dtype, nnx.Rngs(0))
+        found = jax.jit(nnx.grad(lambda model: jnp.square(model(x, x)[0]).sum()))(attention)
+        return [found[name]["kernel"][...] for name in ("query", "key", "value", "output")]
+
+    for rounded, exact in zip(gradients("bfloat16"), gradients("float32"), strict=True):
+        assert rounded.dtype == jnp.float32
+        assert 0 < np.linalg.norm(rounded - exact) / np.linalg.norm(exact) < 0.02
+
+
 def test_updates_match_pytorch():
     sizes = ("model.layers=1", "model.mlp_width=64", "train.batch_size=4", "train.warmup_steps=2")
     found = parity.measure(sizes, updates=5)
