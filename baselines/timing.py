@@ -73,7 +73,7 @@ def take_turns(
         peaks = {}
         for side in [*sides] * rounds:
             time.sleep(PAUSE)
-            pipes[side].send(None)
+            pipes[side].send(True)
             taken, peaks[side] = pipes[side].recv()
             times[side].append(taken)
     return {side: Timing(times[side], peaks[side], settings[side]) for side in sides}
@@ -88,6 +88,8 @@ def _process(module: str, benchmark: str, side: str, dtype: str) -> Iterator[Con
     theirs.close()
     try:
         yield ours
+        ours.send(False)  # Left to end by itself, it frees its semaphores.
+        process.join()
     finally:
         process.kill()
         process.join()
@@ -98,8 +100,7 @@ def _serve(pipe: Connection, module: str, benchmark: str, name: str, dtype: str)
     _forget_peak()
     side.work()
     pipe.send(side.settings)
-    while True:
-        pipe.recv()
+    while pipe.recv():
         pipe.send((seconds(side.work), _peak_bytes()))
 
 
