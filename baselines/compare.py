@@ -21,20 +21,27 @@ from vlc_jax.files import read_json, write_json
 MODULES = {
     "train-step": "vlc_bert",
     "train-step-36": "vlc_bert",
+    "train-step-512": "vlc_bert",
     "evaluate": "vlc_bert",
     "binary-train": "binary",
     "vit": "vit",
     "comet": "comet",
 }
+# Benchmarks and sides that are left out elsewhere.
+FOR_GPUS = {"train-step-512", "tuned-without-graphs"}
 OTHER_ROUNDS = 2
 
 
-def compare(name: str, dtype: str, rounds: int, with_others: bool) -> dict[str, Any]:
+def compare(
+    name: str, dtype: str, rounds: int, with_others: bool, skipped: set[str]
+) -> dict[str, Any]:
     module = f"baselines.benchmarks.{MODULES[name]}"
     benchmark = importlib.import_module(module).BENCHMARKS[name]
     timings = take_turns(module, name, dtype, ["ours", "tuned"], rounds)
     # One at a time: all sides together would not fit in memory.
-    for other in [side for side in benchmark.sides if side not in timings and with_others]:
+    for other in [
+        side for side in benchmark.sides if with_others and side not in {*timings, *skipped}
+    ]:
         timings |= take_turns(module, name, dtype, [other], OTHER_ROUNDS)
 
     def figures(timing: Timing) -> dict[str, Any]:
@@ -60,6 +67,7 @@ def machine() -> dict[str, Any]:
 
     names = re.findall(r"model name\s*: (.*)", cpu_info())
     return {
+        "platform": jax.default_backend(),
         "device": jax.devices()[0].device_kind,
         "default_dtype": resolve_dtype("auto"),
         "processor": f"{os.cpu_count()} x {names[0] if names else platform.processor()}",
@@ -107,9 +115,10 @@ def main() -> None:
         here = pool.submit(machine).result()
     dtype = arguments.dtype or here["default_dtype"]
     results = read_json(arguments.out, dict) if arguments.out.exists() else {}
-    for name in (name for name in names if name in MODULES):
+    skipped = set() if here["platform"] == "gpu" else FOR_GPUS - {*arguments.names}
+    for name in (name for name in names if name in MODULES.keys() - skipped):
         print(f"\nTiming {name}", file=sys.stderr)
-        results[name] = compare(name, dtype, arguments.rounds, not arguments.tuned_only)
+        results[name] = compare(name, dtype, arguments.rounds, not arguments.tuned_only, skipped)
         results[name]["machine"] = here
         print_result(name, results[name])
         write_json(arguments.out, results, indent=2)

@@ -5,14 +5,17 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from baselines.graphs import graphed
 from baselines.vlc_bert import Tensors, VLCBert
 from vlc_jax.config import settings
 from vlc_jax.data.batch import Batch
 from vlc_jax.models.base import Weights
+from vlc_jax.models.vlc_bert import Role
 from vlc_jax.weights.release import to_release
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 BY_TOKEN = ("slot", "role", "word", "token_type", "position", "geometry", "features")
+BY_SLOT = ("mask_at", "whole_image_at")
 
 
 class Setup(NamedTuple):
@@ -23,6 +26,8 @@ class Setup(NamedTuple):
     # Several examples a row, with a block mask; otherwise one a row, padded to a pass's longest.
     packed: bool = False
     compiled: bool = False
+    # The whole update, optimiser included, as one CUDA graph.
+    graphed: bool = False
     # The authors' recipe: no sorting by length, no SDPA, no fused AdamW, the whole last layer.
     as_released: bool = False
 
@@ -35,22 +40,39 @@ RELEASED = Setup(4, bfloat16=False, as_released=True)
 
 
 def to_passes(batch: Batch, setup: Setup) -> list[Tensors]:
-    """Splits a batch's rows into passes on the device, each cut to its longest row."""
+    """Splits a batch's rows into passes on the device."""
     arrays = {name: array for name, array in batch.inputs._asdict().items() if array is not None}
     arrays |= {"example": batch.example, **batch.targets}
     arrays |= {f"counted_{name}": counted for name, counted in batch.counted.items()}
     lengths = (arrays["slot"] >= 0).sum(axis=1)
     order = np.argsort(batch.example[:, 0] if setup.as_released else lengths)
-    order = order[lengths[order] > 0]
+    # Graphs need few shapes. Otherwise, all padding that can go is cut.
+    if not setup.graphed:
+        order = order[lengths[order] > 0]
 
-    def tensor(name: str, rows: np.ndarray) -> torch.Tensor:
-        part = arrays[name][rows, : lengths[rows].max()] if name in BY_TOKEN else arrays[name][rows]
-        return torch.tensor(
-            part, dtype=torch.long if part.dtype == np.int32 else None, device=DEVICE
-        )
+    def one_pass(rows: np.ndarray) -> Tensors:
+        length = None if setup.graphed else lengths[rows].max()
+        part = {n: a[rows, :length] if n in BY_TOKEN else a[rows] for n, a in arrays.items()}
+        real, is_region = part["example"] >= 0, part["role"] == Role.REGION
+        projected = is_region | setup.graphed
+        part |= {name: part[name][projected] for name in ("geometry", "features")}
+        part |= {name: part[name][real] for name in part.keys() - {*BY_TOKEN, *BY_SLOT}}
+        part |= {
+            "real_slots": np.flatnonzero(real),
+            "region_number": _count_up(projected),
+            "example_number": _count_up(part["role"] == Role.FUSED),
+        }
+        return {
+            name: torch.tensor(a, dtype=torch.long if a.dtype == np.int32 else None, device=DEVICE)
+            for name, a in part.items()
+        }
 
-    groups = np.array_split(order, min(setup.passes, len(order)))
-    return [{name: tensor(name, rows) for name in arrays} for rows in groups]
+    return [*map(one_pass, np.array_split(order, min(setup.passes, len(order))))]
+
+
+def _count_up(chosen: np.ndarray) -> np.ndarray:
+    """Each chosen token's number among them. The others get any valid one."""
+    return np.maximum(chosen.cumsum() - 1, 0).reshape(chosen.shape)
 
 
 def load_weights(model: VLCBert, weights: Weights) -> VLCBert:
@@ -63,14 +85,17 @@ class Learner:
     def __init__(self, model: VLCBert, train: settings.Train, steps: int, setup: Setup) -> None:
         self.model, self.train, self.setup = model.to(DEVICE), train, setup
         if setup.compiled:
-            for layer in model.get_submodule("vlbert.encoder.layer").children():
-                layer.compile(dynamic=True)
+            model.compile_parts(dynamic=not setup.graphed)
+        if setup.graphed:
+            self._descend, self.logits = graphed(self._descend), graphed(self.logits)  # type: ignore[method-assign,assignment]
+        rate = train.learning_rate
         self.optimizer = torch.optim.AdamW(
             model.parameters(),
-            train.learning_rate,
+            torch.tensor(rate, device=DEVICE) if setup.graphed else rate,
             eps=train.adam_epsilon,
             weight_decay=train.weight_decay,
             fused=not setup.as_released,
+            capturable=setup.graphed,
         )
 
         def share_of_peak(step: int) -> float:
@@ -98,6 +123,11 @@ class Learner:
 
     def update(self, passes: list[Tensors]) -> Tensors:
         """Returns the losses under the names that our trainer logs."""
+        losses = self._descend(passes)
+        self.schedule.step()
+        return losses
+
+    def _descend(self, passes: list[Tensors]) -> Tensors:
         terms = self.backward(passes)
         if self.train.clip_norm:
             torch.nn.utils.clip_grad_norm_(
@@ -105,7 +135,6 @@ class Learner:
             )
         self.optimizer.step()
         self.optimizer.zero_grad()
-        self.schedule.step()
         named = {f"{name}_loss": value for name, value in terms.items()}
         return {"loss": torch.stack([*terms.values()]).sum(), **named}
 
@@ -115,7 +144,7 @@ class Learner:
         self.model.eval()
         with self.autocast():
             logits = torch.cat([self.model(rows)[0] for rows in passes])
-        return torch.cat([rows["example"][rows["example"] >= 0] for rows in passes]), logits
+        return torch.cat([rows["example"] for rows in passes]), logits
 
 
 def _count(passes: list[Tensors], term: str) -> torch.Tensor:

@@ -17,6 +17,8 @@ T = TypeVar("T")
 Work = Callable[[], object]
 # OpenMP threads spin for a moment after their work; let them rest before the other side starts.
 PAUSE = 0.3
+# An accelerator needs more work in one go than a CPU, to reach the pace of a real run.
+ACCELERATOR_LAPS = 10
 
 
 class Side(NamedTuple):
@@ -24,6 +26,8 @@ class Side(NamedTuple):
 
     work: Work
     settings: str = ""
+    # How many laps one call of `work` makes.
+    laps: int = 1
 
 
 # Given the dtype of the matrix products, sets a side up in the process that times it.
@@ -32,7 +36,7 @@ Sides = dict[str, Callable[[str], Side]]
 
 class Benchmark(NamedTuple):
     sides: Sides  # "ours", "tuned" and any others to show.
-    # What one call of `work` gets through.
+    # What one lap gets through.
     items: int
     unit: str
 
@@ -41,6 +45,10 @@ class Timing(NamedTuple):
     seconds: list[float]
     peak_bytes: int
     settings: str
+
+
+def laps_on(platform: str) -> int:
+    return 1 if platform == "cpu" else ACCELERATOR_LAPS
 
 
 def seconds(work: Work) -> float:
@@ -101,7 +109,7 @@ def _serve(pipe: Connection, module: str, benchmark: str, name: str, dtype: str)
     side.work()
     pipe.send(side.settings)
     while pipe.recv():
-        pipe.send((seconds(side.work), _peak_bytes()))
+        pipe.send((seconds(side.work) / side.laps, _peak_bytes()))
 
 
 def _forget_peak() -> None:

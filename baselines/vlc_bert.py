@@ -71,56 +71,72 @@ class VLCBert(nn.Module):
         )
 
     def forward(self, rows: Tensors) -> tuple[Tensor, Tensor | None]:
-        """Takes padded or packed rows. Results are for the real examples, row by row."""
-        row, slot = (rows["example"] >= 0).nonzero(as_tuple=True)
-        x, attention = self._embed(rows, row, slot)
-        bias = -1e4 * (rows["slot"][:, None, :, None] != rows["slot"][:, None, None, :])
-        *early, last = self.get_submodule("vlbert.encoder.layer").children()
-        for layer in early:
+        """Takes padded or packed rows. No shape depends on a value, so a GPU never has to wait."""
+        x, bias, attention = self.embed(rows)
+        for layer in self.layers[:-1]:
             x = layer(x, bias)
-        masks = rows["mask_at"]
-        x = _select(last(x, bias), masks) if self.as_released else _only_at(masks, last, x, bias)
-        return self.final_mlp(x[row, slot]).float(), attention
+        return self.answer(x, bias, rows["mask_at"], rows["real_slots"]), attention
 
-    def _embed(self, rows: Tensors, row: Tensor, slot: Tensor) -> tuple[Tensor, Tensor | None]:
-        parts, is_region = self.vlbert, rows["role"] == Role.REGION
-        divisors = 1000 ** (torch.arange(FREQUENCIES, device=row.device) / FREQUENCIES)
-        angles = 100 * rows["geometry"][is_region][..., None] / divisors
+    @property
+    def layers(self) -> list[BertLayer]:
+        return [*self.get_submodule("vlbert.encoder.layer").children()]
+
+    def compile_parts(self, dynamic: bool) -> None:
+        """Layers share their code, so this takes a fraction of the time of compiling the whole."""
+        for layer in self.layers:
+            layer.compile(dynamic=dynamic)
+        if self.final_mlp[-1].weight.is_cuda:
+            for part in ("embed", "answer"):
+                setattr(self, part, torch.compile(getattr(self, part), dynamic=dynamic))
+
+    def embed(self, rows: Tensors) -> tuple[Tensor, Tensor, Tensor | None]:
+        parts, role, slot = self.vlbert, rows["role"], rows["slot"]
+        divisors = 1000 ** (torch.arange(FREQUENCIES, device=role.device) / FREQUENCIES)
+        angles = 100 * rows["geometry"][..., None] / divisors
         geometry = torch.cat([angles.sin(), angles.cos()], dim=-1).flatten(1)
-        regions = self.image_feature_extractor(
-            torch.cat([geometry, rows["features"][is_region].float()], 1)
-        ).float()
+        regions = self.image_feature_extractor(torch.cat([geometry, rows["features"].float()], 1))
+
+        def put(wanted: Role, values: Tensor, others: Tensor) -> Tensor:
+            return torch.where((role == wanted)[..., None], values, others)
 
         x, attention = parts["word_embeddings"](rows["word"]), None
         if self.config.inferences:
-            fused, attention = parts["commonsense_fusion"](
-                rows["inferences"][row, slot], rows["question"][row, slot]
-            )
-            x[rows["role"] == Role.FUSED] = fused.float()
-        region_number = is_region.flatten().cumsum(0).view_as(is_region) - 1
-        whole_image = region_number.gather(
-            1, rows["whole_image_at"].gather(1, rows["slot"].clamp(0))
+            fused, attention = parts["commonsense_fusion"](rows["inferences"], rows["question"])
+            x = put(Role.FUSED, functional.embedding(rows["example_number"], fused.float()), x)
+        regions = functional.embedding(rows["region_number"], regions.float())
+        whole_images = parts["visual_ln_text"](_select(regions, rows["whole_image_at"]))
+        x = x + _select(whole_images, slot.clamp(0))
+        x = put(
+            Role.REGION,
+            self.object_linguistic_embeddings.weight + parts["visual_ln_object"](regions),
+            x,
         )
-        x = x + parts["visual_ln_text"](functional.embedding(whole_image.clamp(0), regions))
-        x[is_region] = self.object_linguistic_embeddings.weight + parts["visual_ln_object"](regions)
-        x[rows["role"] == Role.END] = parts["end_embedding"].weight
+        x = put(Role.END, parts["end_embedding"](role.new_zeros(1)), x)
         x = x + parts["position_embeddings"](rows["position"])
         x = x + parts["token_type_embeddings"](rows["token_type"])
-        x = parts["embedding_LayerNorm"](x)
-        return functional.dropout(x, self.config.dropout, self.training), attention
+        x = functional.dropout(parts["embedding_LayerNorm"](x), self.config.dropout, self.training)
+        bias = -1e4 * (slot[:, None, :, None] != slot[:, None, None, :])
+        if torch.is_autocast_enabled(x.device.type):  # Once, rather than in each layer.
+            bias = bias.bfloat16()
+        return x, bias, attention
+
+    def answer(self, x: Tensor, bias: Tensor, masks: Tensor, real_slots: Tensor) -> Tensor:
+        last = self.layers[-1]
+        x = _select(last(x, bias), masks) if self.as_released else _only_at(masks, last, x, bias)
+        return self.final_mlp(x.flatten(0, 1).index_select(0, real_slots)).float()
 
     def loss_sums(self, rows: Tensors) -> Tensors:
         """Each loss term, summed over the examples that count for it."""
         logits, attention = self(rows)
-        real, cross_entropy = rows["example"] >= 0, functional.binary_cross_entropy_with_logits
-        sums = {"answer": cross_entropy(logits, rows["answer"][real], reduction="sum")}
+        cross_entropy = functional.binary_cross_entropy_with_logits
+        sums = {"answer": cross_entropy(logits, rows["answer"], reduction="sum")}
         if attention is not None:
-            attention, target = attention.float(), rows["attention"][real]
+            attention, target = attention.float(), rows["attention"]
             if self.config.attention_loss == "paper":
                 terms = cross_entropy(attention, target, reduction="none")
             else:
                 terms = -target * (attention + 1e-6).log()
-            sums["attention"] = (terms.sum(dim=1) * rows["counted_attention"][real]).sum()
+            sums["attention"] = (terms.sum(dim=1) * rows["counted_attention"]).sum()
         return sums
 
 

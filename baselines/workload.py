@@ -45,6 +45,18 @@ class Workload:
         schedule = in_batches(np.arange(self.examples), size)
         return self._batches(Plan(schedule, multiple, packed=packed), len(schedule))
 
+    def operations(self, batch: Batch) -> int:
+        """The floating-point operations that an update cannot do without: none on padding."""
+        slot, model = batch.inputs.slot, self.model
+        tokens, examples = (slot >= 0).sum(), (batch.example >= 0).sum()
+        pairs = ((slot[:, :, None] == slot[:, None, :]) & (slot >= 0)[:, None, :]).sum()
+        keys_and_values = 2 * model.width**2
+        rest = 2 * model.width * (model.width + model.mlp_width)
+        layer = tokens * (keys_and_values + rest) + 2 * pairs * model.width
+        last_layer = tokens * keys_and_values + examples * rest
+        # Two a multiplication and addition, in one forward and two backward products.
+        return 6 * int((model.layers - 1) * layer + last_layer)
+
     def _batches(self, plan: Plan, count: int) -> list[Batch]:
         feed = SequenceFeed(
             self.model, self.records.vocabulary.answers, self.records, ["train"], plan

@@ -64,6 +64,7 @@ def theirs(shortcut: bool, dtype: str) -> Side:
     import torch
 
     from baselines.binary import PatchAttention, ShortcutAttention
+    from baselines.graphs import graphed
     from baselines.learner import DEVICE
 
     table, *arrays, schedule = _data(dtype)
@@ -72,28 +73,32 @@ def theirs(shortcut: bool, dtype: str) -> Side:
     vectors = vectors.to(patches.dtype)
     batches = [torch.tensor(examples[examples >= 0], device=DEVICE) for examples in schedule]
 
+    on_gpu = DEVICE.type == "cuda"
+
     def set_up(compiled: bool, steps: int = 30) -> Work:
         model = (ShortcutAttention if shortcut else PatchAttention)(MODEL, WIDTH, WIDTH).to(DEVICE)
-        optimizer = torch.optim.Adam(model.parameters(), CONFIG.train.learning_rate, fused=True)
+        optimizer = torch.optim.Adam(
+            model.parameters(), CONFIG.train.learning_rate, fused=True, capturable=on_gpu
+        )
         if compiled:
             model.compile(dynamic=False)
 
-        def work() -> float:
-            for examples in batches[:steps]:
-                with torch.autocast(DEVICE.type, torch.bfloat16, dtype == "bfloat16"):
-                    logits = model(patches.index_select(0, image_of[examples]), vectors[examples])
-                loss = torch.nn.functional.binary_cross_entropy_with_logits(
-                    logits, labels[examples]
-                )
-                loss.backward()
-                optimizer.step()
-                optimizer.zero_grad()
-            return loss.item()
+        def update(examples: torch.Tensor) -> torch.Tensor:
+            with torch.autocast(DEVICE.type, torch.bfloat16, dtype == "bfloat16"):
+                logits = model(patches.index_select(0, image_of[examples]), vectors[examples])
+            loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, labels[examples])
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            return loss.detach()
 
-        return work
+        step = graphed(update) if on_gpu else update
+        return lambda: [*map(step, batches[:steps])][-1].item()
 
     compiled = fastest((False, True), set_up, rounds=3)
-    return Side(set_up(compiled, len(batches)), "torch.compile" if compiled else "eager")
+    return Side(
+        set_up(compiled, len(batches)), ("compiled" if compiled else "eager") + ", graphed" * on_gpu
+    )
 
 
 SIDES: Sides = {

@@ -31,10 +31,12 @@ def tuned(dtype: str) -> Side:
     import torch
     from transformers import ViTConfig, ViTModel
 
+    from baselines.graphs import graphed
     from baselines.learner import DEVICE
     from preprocess.kernels import use_faster_kernels
 
     pixels = torch.tensor(_pixels(), device=DEVICE).permute(0, 3, 1, 2)
+    on_gpu = DEVICE.type == "cuda"
 
     def set_up(choice: tuple[int, bool]) -> Work:
         size, compiled = choice
@@ -46,12 +48,15 @@ def tuned(dtype: str) -> Side:
             use_faster_kernels(model)
 
         def encode(batch: torch.Tensor) -> torch.Tensor:
-            return model((batch / 127.5 - 1).to(model.dtype)).last_hidden_state.cpu()
+            return model((batch / 127.5 - 1).to(model.dtype)).last_hidden_state
 
-        return torch.inference_mode()(lambda: [*map(encode, pixels.split(size))])
+        run = graphed(encode) if on_gpu else encode
+        return torch.inference_mode()(lambda: [run(batch).cpu() for batch in pixels.split(size)])
 
-    size, compiled = fastest([(16, False), (32, False), (128, False), (64, True)], set_up)
-    return Side(set_up((size, compiled)), f"batch {size}" + ", compiled" * compiled)
+    choices = [(16, False), (32, False), (128, False), (128 if on_gpu else 64, True)]
+    size, compiled = fastest(choices, set_up)
+    described = f"batch {size}" + ", compiled" * compiled + ", graphed" * on_gpu
+    return Side(set_up((size, compiled)), described)
 
 
 BENCHMARKS = {"vit": Benchmark({"ours": ours, "tuned": tuned}, IMAGES, "image")}

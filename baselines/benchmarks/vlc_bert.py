@@ -1,17 +1,17 @@
 """Full-size VLC-BERT on examples like A-OKVQA's: an update, and evaluation."""
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import jax
 import numpy as np
 
 from baselines.synthetic import AOKVQA_ANSWERS, AOKVQA_QUESTIONS, FULL_WIDTHS
-from baselines.timing import Benchmark, Side, Work, fastest
+from baselines.timing import Benchmark, Side, Sides, Work, fastest, laps_on
 from baselines.workload import Workload, random_weights
 from vlc_jax.config import load_config, override
 from vlc_jax.mesh import Devices
-from vlc_jax.training.inference import BEST, Forward
+from vlc_jax.training.inference import BEST, Forward, smallest_batch
 from vlc_jax.training.startup import start_jax
 from vlc_jax.training.step import Stepper
 
@@ -20,29 +20,32 @@ if TYPE_CHECKING:
 
 CONFIG = load_config("aokvqa")
 UPDATES, EVALUATED = 3, 256
+Kind = Literal["tuned", "tuned-without-graphs", "released"]
+KINDS = get_args(Kind)
 
 
-def _workload(dtype: str, examples: int, regions: int | None = None) -> Workload:
-    return Workload(override(CONFIG, [f"model.dtype={dtype}"]), examples, regions)
+def _workload(dtype: str, examples: int, regions: int | None = None, batch: int = 64) -> Workload:
+    config = override(CONFIG, [f"model.dtype={dtype}", f"train.batch_size={batch}"])
+    return Workload(config, examples, regions)
 
 
-def our_updates(dtype: str, regions: int | None = None) -> Side:
+def our_updates(dtype: str, **sizes: int) -> Side:
     start_jax()
-    job, devices = _workload(dtype, AOKVQA_QUESTIONS, regions), Devices()
+    job, devices = _workload(dtype, AOKVQA_QUESTIONS, **sizes), Devices()
     stepper = Stepper(job.family.blueprint, CONFIG.train, len(job.schedule), CONFIG.seed, devices)
-    batches = [
-        devices.shard(batch) for batch in job.training_batches(UPDATES, multiple=devices.count)
-    ]
+    on_host = job.training_batches(UPDATES, multiple=devices.count)
+    batches, laps = [*map(devices.shard, on_host)], laps_on(jax.default_backend())
     state = stepper.start(random_weights(job.family.blueprint))
     go_on = devices.shard(np.zeros(devices.count, bool))
 
     def work() -> None:
         nonlocal state
-        for batch in batches:
+        for batch in batches * laps:
             state, _ = stepper.update(state, batch, {}, go_on)
         jax.block_until_ready(state)
 
-    return Side(work)
+    needed = np.mean([*map(job.operations, on_host)])
+    return Side(work, f"{needed / 1e12:.2f} TFLOP on real tokens", laps)
 
 
 def our_evaluation(dtype: str) -> Side:
@@ -50,34 +53,37 @@ def our_evaluation(dtype: str) -> Side:
     job, devices = _workload(dtype, EVALUATED), Devices()
     forward, blueprint = Forward(job.family, devices), job.family.blueprint
     weights = devices.replicate(blueprint.for_inference(random_weights(blueprint)))
-    batches = [
-        *map(devices.shard, job.evaluation_batches(CONFIG.train.batch_size, multiple=devices.count))
-    ]
-    return Side(lambda: jax.device_get([forward.apply(weights, batch, {}) for batch in batches]))
+    on_host = job.evaluation_batches(smallest_batch(), multiple=devices.count)
+    batches, laps = [*map(devices.shard, on_host)], laps_on(jax.default_backend())
+
+    def work() -> object:
+        return jax.device_get([forward.apply(weights, batch, {}) for batch in batches * laps])
+
+    return Side(work, laps=laps)
 
 
-def their_updates(dtype: str, tuned: bool, regions: int | None = None) -> Side:
-    from baselines.learner import RELEASED, to_passes
+def their_updates(kind: Kind, dtype: str, **sizes: int) -> Side:
+    from baselines.learner import DEVICE, RELEASED, to_passes
 
-    job = _workload(dtype, AOKVQA_QUESTIONS, regions)
+    job, laps = _workload(dtype, AOKVQA_QUESTIONS, **sizes), laps_on(DEVICE.type)
     batches = {packed: job.training_batches(UPDATES, packed) for packed in (False, True)}
 
     def set_up(setup: "Setup", count: int = 1) -> Work:
         learner = _learner(job, setup)
         updates = [to_passes(batch, setup) for batch in batches[setup.packed][:count]]
-        return lambda: [learner.update(passes) for passes in updates][-1]["loss"].item()
+        return lambda: [learner.update(passes) for passes in updates * laps][-1]["loss"].item()
 
-    setup = fastest(_setups(dtype), set_up) if tuned else RELEASED
-    return Side(set_up(setup, UPDATES), str(setup))
+    setup = RELEASED if kind == "released" else fastest(_setups(kind, dtype), set_up)
+    return Side(set_up(setup, UPDATES), str(setup), laps)
 
 
-def their_evaluation(dtype: str, tuned: bool) -> Side:
+def their_evaluation(kind: Kind, dtype: str) -> Side:
     import torch
 
-    from baselines.learner import RELEASED, Setup, to_passes
+    from baselines.learner import DEVICE, RELEASED, Setup, to_passes
     from preprocess.kernels import use_faster_kernels
 
-    job = _workload(dtype, EVALUATED)
+    job, laps = _workload(dtype, EVALUATED), laps_on(DEVICE.type)
 
     def set_up(setup: Setup) -> Work:
         learner = _learner(job, setup)
@@ -85,28 +91,32 @@ def their_evaluation(dtype: str, tuned: bool) -> Side:
             for module in learner.model.modules():
                 if isinstance(module, torch.nn.Linear):
                     module.bfloat16()
-        if tuned and not setup.compiled:
+        if not (setup.as_released or setup.compiled):
             use_faster_kernels(learner.model.vlbert["encoder"])
         # The whole split is one batch, so that sorting by length leaves the least padding.
         passes = to_passes(job.evaluation_batches(EVALUATED, setup.packed)[0], setup)
-        return lambda: learner.logits(passes)[1].topk(BEST).indices.cpu()
+        return lambda: torch.cat(
+            [learner.logits(passes)[1].topk(BEST).indices for _ in range(laps)]
+        ).cpu()
 
-    more_passes = [one._replace(passes=4 * one.passes) for one in _setups(dtype)]
-    setup = fastest(more_passes, set_up) if tuned else RELEASED._replace(passes=EVALUATED // 16)
-    return Side(set_up(setup), str(setup))
+    if kind == "released":
+        setup = RELEASED._replace(passes=EVALUATED // 16)
+    else:
+        setup = fastest(_setups(kind, dtype, cpu_passes=4), set_up)
+    return Side(set_up(setup), str(setup), laps)
 
 
-def _setups(dtype: str) -> list["Setup"]:
+def _setups(kind: Kind, dtype: str, cpu_passes: int = 1) -> list["Setup"]:
     from baselines.learner import DEVICE, Setup
 
-    setups = [
-        Setup(4),
-        Setup(1, packed=True),
-        Setup(2, packed=True),
-        Setup(1, packed=True, compiled=True),
-    ]
-    if DEVICE.type == "cuda":
-        setups += [Setup(1), Setup(1, compiled=True)]
+    packed = Setup(1, packed=True)
+    compiled = packed._replace(compiled=True)
+    if DEVICE.type == "cpu":
+        setups = [Setup(4), packed, packed._replace(passes=2), compiled]
+        setups = [setup._replace(passes=cpu_passes * setup.passes) for setup in setups]
+    else:
+        setups = [Setup(1), Setup(4), packed, compiled]
+        setups += [compiled._replace(graphed=True)] * (kind == "tuned")
     return [setup._replace(bfloat16=dtype == "bfloat16") for setup in setups]
 
 
@@ -119,30 +129,17 @@ def _learner(job: Workload, setup: "Setup") -> "Learner":
     return Learner(model, CONFIG.train, len(job.schedule), setup)
 
 
+def _updates(kinds: tuple[Kind, ...], **sizes: Any) -> Benchmark:
+    theirs: Sides = {kind: partial(their_updates, kind, **sizes) for kind in kinds}
+    return Benchmark({"ours": partial(our_updates, **sizes), **theirs}, UPDATES, "update")
+
+
 BENCHMARKS = {
-    "train-step": Benchmark(
-        {
-            "ours": our_updates,
-            "tuned": partial(their_updates, tuned=True),
-            "released": partial(their_updates, tuned=False),
-        },
-        UPDATES,
-        "update",
-    ),
-    "train-step-36": Benchmark(
-        {
-            "ours": partial(our_updates, regions=36),
-            "tuned": partial(their_updates, tuned=True, regions=36),
-        },
-        UPDATES,
-        "update",
-    ),
+    "train-step": _updates(KINDS),
+    "train-step-36": _updates(("tuned",), regions=36),
+    "train-step-512": _updates(("tuned",), batch=512),
     "evaluate": Benchmark(
-        {
-            "ours": our_evaluation,
-            "tuned": partial(their_evaluation, tuned=True),
-            "released": partial(their_evaluation, tuned=False),
-        },
+        {"ours": our_evaluation, **{kind: partial(their_evaluation, kind) for kind in KINDS}},
         EVALUATED,
         "question",
     ),

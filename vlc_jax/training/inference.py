@@ -22,8 +22,11 @@ from vlc_jax.vqa.scoring import Prediction
 from vlc_jax.vqa.vocabulary import UNKNOWN
 
 BEST = 5
-# Without gradients this many fit wherever training does, and fewer leave the processor waiting.
-SMALLEST_BATCH = 64
+
+
+def smallest_batch() -> int:
+    """Without gradients this many fit wherever training does, and fewer leave a device waiting."""
+    return 64 if jax.default_backend() == "cpu" else 256
 
 
 class Answers(NamedTuple):
@@ -64,7 +67,7 @@ class Predictor:
     ) -> None:
         self.forward, self.records, self.split = forward, records, split
         self.questions = records.questions(split)
-        size = min(max(batch_size, SMALLEST_BATCH), len(self.questions))
+        size = min(max(batch_size, smallest_batch()), len(self.questions))
         schedule = in_batches(np.arange(len(self.questions)), size)
         plan = Plan(schedule, forward.devices.count, length_multiple=length_multiple)
         self.feed = forward.family.feed(records, [split], plan, forward.devices)
