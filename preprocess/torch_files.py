@@ -8,13 +8,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from preprocess.old_torch_files import as_zip
 from vlc_jax.errors import InputError
 from vlc_jax.files import write_whole
 
 
 def read_checkpoint(path: Path) -> dict[str, np.ndarray]:
     try:
-        saved = torch.load(path, "cpu", weights_only=True)
+        with as_zip(path) as readable:
+            saved = torch.load(readable, "cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, ValueError) as error:
         raise InputError(
             f"{path} is not a PyTorch file of tensors and plain values; other objects are never "

@@ -1,6 +1,8 @@
 """Turns prompts into all their beams of text, with COMET or another BART or T5 checkpoint."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -19,6 +21,7 @@ from transformers.utils import has_file
 from preprocess.kernels import use_faster_kernels
 from preprocess.knowledge.beam_search import Decoding, beam_search
 from preprocess.knowledge.seq2seq import DECODERS
+from preprocess.old_torch_files import as_zip
 from vlc_jax.errors import InputError
 
 MOST_PROMPT_TOKENS = 512
@@ -67,9 +70,7 @@ class Generator:
         self._device = device
         self._decoder = DECODERS[kind]
         self._tokenizer = _load_tokenizer(model)
-        self._model = AutoModelForSeq2SeqLM.from_pretrained(
-            model, dtype=dtype, weights_only=True, attn_implementation="eager"
-        )
+        self._model = _load_model(model, dtype)
         self._decoding = effective_decoding(self._model, decoding)
         self.decoding: dict[str, Any] = msgspec.to_builtins(self._decoding)
         use_faster_kernels(self._model.to(device))
@@ -99,6 +100,15 @@ class Generator:
         return self._tokenizer.decode(
             tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
         ).strip()
+
+
+def _load_model(model: str, dtype: torch.dtype) -> Any:
+    with contextlib.ExitStack() as stack:
+        if (weights := Path(model, "pytorch_model.bin")).exists():
+            model = str(stack.enter_context(as_zip(weights)).parent)
+        return AutoModelForSeq2SeqLM.from_pretrained(
+            model, dtype=dtype, weights_only=True, attn_implementation="eager"
+        )
 
 
 def _load_tokenizer(model: str) -> PreTrainedTokenizerBase:
