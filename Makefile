@@ -4,12 +4,8 @@ PROFILE ?=
 # Settings to change, apart by spaces: SET="seed=1 train.epochs=2"
 SET ?=
 
-# The newest Python that every dependency supports, from PATH or pyenv. On a CPU, the JAX
-# that 3.11 can have is slower.
-PYTHON ?= $(shell for version in 3.13 3.12 3; do \
-	for python in python$$version "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/$$version.*/bin/python; do \
-	"$$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
-	&& echo "$$python" && exit; done; done; echo python3)
+# tensorflow-datasets needs array-record, which has no build for Python 3.15.
+PYTHON ?= python$(shell cat .python-version)
 ACCELERATOR := $(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
 
 BIN := .venv/bin

@@ -21,7 +21,7 @@ tpu_trainer = $$(cat train.pid 2>/dev/null)
 # The images' own Python is too old for JAX, so uv fetches one.
 tpu_install = mkdir -p vlc-jax && tar -xzf vlc-jax.tar.gz -C vlc-jax \
 	&& python3 -m pip install --quiet --user uv \
-	&& { test -d tpu-venv || python3 -m uv venv --python 3.13 tpu-venv; } \
+	&& { test -d tpu-venv || python3 -m uv venv --python 3.14 tpu-venv; } \
 	&& python3 -m uv pip install --quiet --python tpu-venv --editable "./vlc-jax[tpu]"
 # Detached, so that training outlives the connection.
 tpu_train = if kill -0 $(tpu_trainer) 2>/dev/null; then echo Already training.; exit 1; fi; \

@@ -11,10 +11,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-T = TypeVar("T")
-Work = Callable[[], object]
+type Work = Callable[[], object]
 # OpenMP threads spin for a moment after their work; let them rest before the other side starts.
 PAUSE = 0.3
 # An accelerator needs more work in one go than a CPU, to reach the pace of a real run.
@@ -31,7 +30,7 @@ class Side(NamedTuple):
 
 
 # Given the dtype of the matrix products, sets a side up in the process that times it.
-Sides = dict[str, Callable[[str], Side]]
+type Sides = dict[str, Callable[[str], Side]]
 
 
 class Benchmark(NamedTuple):
@@ -57,7 +56,7 @@ def seconds(work: Work) -> float:
     return time.perf_counter() - started
 
 
-def fastest(candidates: Iterable[T], set_up: Callable[[T], Work], rounds: int = 2) -> T:
+def fastest[T](candidates: Iterable[T], set_up: Callable[[T], Work], rounds: int = 2) -> T:
     """The candidate whose best call is quickest. One is in memory at a time."""
 
     def best_time(key: T) -> float:

@@ -16,7 +16,7 @@ from vlc_jax.config import settings
 from vlc_jax.models.vlc_bert import FREQUENCIES, GEOMETRY_WIDTH, POSITIONS, Role
 from vlc_jax.records.schema import Widths
 
-Tensors = dict[str, Tensor]
+type Tensors = dict[str, Tensor]
 
 
 class Fusion(nn.Module):

@@ -10,7 +10,7 @@ from vlc_jax.errors import InputError
 from vlc_jax.files import read_json, write_json
 
 SOURCES = "sources.json"
-Stamps = dict[str, tuple[int, int] | None]
+type Stamps = dict[str, tuple[int, int] | None]
 
 
 class _Made(msgspec.Struct):

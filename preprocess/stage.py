@@ -22,7 +22,7 @@ from vlc_jax.records import tfrecord
 log = logging.getLogger(__name__)
 
 # Takes a chunk of items. An InputError in place of a result fails that item alone.
-Compute = Callable[[list[Any]], Sequence[Any]]
+type Compute = Callable[[list[Any]], Sequence[Any]]
 # Raise this when a stage's code changes what it computes.
 REVISION = 1
 

@@ -52,7 +52,7 @@ def mark_subset(
     try:
         recognizer = spacy.load(name, enable=["ner"])
         recognizer.get_pipe("ner")
-    except (OSError, KeyError):  # Configs that generate nothing need spaCy for this alone.
+    except OSError, KeyError:  # Configs that generate nothing need spaCy for this alone.
         log.warning(
             "No commonsense subset: %r is no spaCy model of entities. %s", name, HOW_TO_INSTALL
         )

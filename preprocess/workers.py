@@ -22,7 +22,7 @@ class Workers:
         return self.rank == 0
 
     @functools.cached_property
-    def device(self) -> "torch.device":
+    def device(self) -> torch.device:
         import torch
 
         if not torch.cuda.is_available():
@@ -44,7 +44,7 @@ class Workers:
         return "bfloat16" if native else "float32"
 
     @property
-    def dtype(self) -> "torch.dtype":
+    def dtype(self) -> torch.dtype:
         import torch
 
         return getattr(torch, self.dtype_name)

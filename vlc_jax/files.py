@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import fsspec.config
 import msgspec
@@ -17,7 +17,6 @@ from vlc_jax.errors import InputError
 if TYPE_CHECKING:
     import tensorstore
 
-T = TypeVar("T")
 # A bucket answers slowly, but takes many requests at once.
 BUCKET_REQUESTS = 256
 
@@ -56,7 +55,7 @@ def read_text(path: epath.PathLike) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
-def read_json(path: epath.PathLike, schema: type[T]) -> T:
+def read_json[T](path: epath.PathLike, schema: type[T]) -> T:
     try:
         return msgspec.json.decode(read_text(path), type=schema)
     except msgspec.DecodeError as error:
@@ -67,7 +66,7 @@ def is_remote(path: epath.PathLike) -> bool:
     return "://" in os.fspath(path)
 
 
-def open_bucket(folder: epath.Path) -> "tensorstore.KvStore":
+def open_bucket(folder: epath.Path) -> tensorstore.KvStore:
     """For what epath lacks: ranges of an object, and writes on a condition."""
     import tensorstore
 

@@ -46,7 +46,7 @@ class Devices:
             return jax.device_put(rows, self.by_rows)
         return jax.make_array_from_process_local_data(self.by_rows, rows)
 
-    def stream(self, feed: Feed, steps: Iterable[int]) -> Generator[Batch, None, None]:
+    def stream(self, feed: Feed, steps: Iterable[int]) -> Generator[Batch]:
         """These steps' batches on the devices. The next few are made meanwhile."""
         shares = prefetch(lambda step: feed.batch(step, self.share), steps, feed.threads)
         with contextlib.closing(shares):

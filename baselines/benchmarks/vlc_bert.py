@@ -68,7 +68,7 @@ def their_updates(kind: Kind, dtype: str, **sizes: int) -> Side:
     job, laps = _workload(dtype, AOKVQA_QUESTIONS, **sizes), laps_on(DEVICE.type)
     batches = {packed: job.training_batches(UPDATES, packed) for packed in (False, True)}
 
-    def set_up(setup: "Setup", count: int = 1) -> Work:
+    def set_up(setup: Setup, count: int = 1) -> Work:
         learner = _learner(job, setup)
         updates = [to_passes(batch, setup) for batch in batches[setup.packed][:count]]
         return lambda: [learner.update(passes) for passes in updates * laps][-1]["loss"].item()
@@ -80,7 +80,7 @@ def their_updates(kind: Kind, dtype: str, **sizes: int) -> Side:
 def their_evaluation(kind: Kind, dtype: str) -> Side:
     import torch
 
-    from baselines.learner import DEVICE, RELEASED, Setup, to_passes
+    from baselines.learner import DEVICE, RELEASED, to_passes
     from preprocess.kernels import use_faster_kernels
 
     job, laps = _workload(dtype, EVALUATED), laps_on(DEVICE.type)
@@ -106,7 +106,7 @@ def their_evaluation(kind: Kind, dtype: str) -> Side:
     return Side(set_up(setup), str(setup), laps)
 
 
-def _setups(kind: Kind, dtype: str, cpu_passes: int = 1) -> list["Setup"]:
+def _setups(kind: Kind, dtype: str, cpu_passes: int = 1) -> list[Setup]:
     from baselines.learner import DEVICE, Setup
 
     packed = Setup(1, packed=True)
@@ -120,7 +120,7 @@ def _setups(kind: Kind, dtype: str, cpu_passes: int = 1) -> list["Setup"]:
     return [setup._replace(bfloat16=dtype == "bfloat16") for setup in setups]
 
 
-def _learner(job: Workload, setup: "Setup") -> "Learner":
+def _learner(job: Workload, setup: Setup) -> Learner:
     from baselines.learner import Learner, load_weights
     from baselines.vlc_bert import VLCBert
 

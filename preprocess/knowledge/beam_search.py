@@ -51,14 +51,14 @@ class Beams(NamedTuple):
     tokens: Int[Tensor, "prompts beams length"]
     scores: Float[Tensor, "prompts beams"]
 
-    def take(self, beams: Int[Tensor, "prompts taken"]) -> "Beams":
+    def take(self, beams: Int[Tensor, "prompts taken"]) -> Beams:
         tokens = self.tokens.take_along_dim(beams[..., None], dim=1)
         return Beams(tokens, self.scores.gather(1, beams))
 
-    def select(self, prompts: Int[Tensor, " kept"]) -> "Beams":
+    def select(self, prompts: Int[Tensor, " kept"]) -> Beams:
         return Beams(self.tokens[prompts], self.scores[prompts])
 
-    def followed_by(self, token: int) -> "Beams":
+    def followed_by(self, token: int) -> Beams:
         return Beams(torch.nn.functional.pad(self.tokens, (0, 1), value=token), self.scores)
 
 

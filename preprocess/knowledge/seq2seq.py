@@ -23,10 +23,10 @@ class Memory(NamedTuple):
     keys: Float[Tensor, "prompts heads slots head_dim"]
     values: Float[Tensor, "prompts heads slots head_dim"]
 
-    def joined(self, later: "Memory") -> "Memory":
+    def joined(self, later: Memory) -> Memory:
         return Memory(*(torch.cat(pair, dim=2) for pair in zip(self, later, strict=True)))
 
-    def select(self, prompts: Int[Tensor, " kept"]) -> "Memory":
+    def select(self, prompts: Int[Tensor, " kept"]) -> Memory:
         return Memory(*(part.index_select(0, prompts) for part in self))
 
 

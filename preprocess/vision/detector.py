@@ -24,7 +24,7 @@ class Detections(TypedDict):
     names: list[str]
 
 
-Detector = Callable[[Sequence[Image.Image]], list[Detections]]
+type Detector = Callable[[Sequence[Image.Image]], list[Detections]]
 
 
 def is_ultralytics(name: str) -> bool:

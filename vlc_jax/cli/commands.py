@@ -189,7 +189,7 @@ def _without_garbage_collection() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _evaluation(arguments: Namespace, scored: bool) -> Iterator["Evaluation"]:
+def _evaluation(arguments: Namespace, scored: bool) -> Iterator[Evaluation]:
     from vlc_jax.records.reader import Records
     from vlc_jax.run import Run
 

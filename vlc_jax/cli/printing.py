@@ -31,7 +31,7 @@ def _print_figure(label: str, value: float) -> None:
         print(f"{label:<46}{value:8{',' if isinstance(value, int) else '.2f'}}")
 
 
-def print_comparisons(comparisons: Sequence["Comparison"]) -> None:
+def print_comparisons(comparisons: Sequence[Comparison]) -> None:
     rows = [
         ("", "seeds", "accuracy", "difference [95%]", "published: A-OKVQA with difficult"),
         *((c.name, c.seeds, c.accuracy, c.difference, c.published) for c in comparisons),

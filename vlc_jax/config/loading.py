@@ -14,7 +14,7 @@ from vlc_jax.config.settings import Config
 from vlc_jax.errors import InputError
 from vlc_jax.files import read_text
 
-Tree = dict[str, Any]
+type Tree = dict[str, Any]
 SHIPPED = Path(str(resources.files("configs")))
 
 
@@ -119,7 +119,7 @@ def _explain(message: str, tree: Tree) -> str:
         defaults = msgspec.convert(
             {"dataset": "vqa", "model": {"kind": tree["model"]["kind"]}}, Config
         )
-    except (msgspec.ValidationError, TypeError):
+    except msgspec.ValidationError, TypeError:
         defaults = Config("vqa")
     known = [full for full, _ in _flatten(msgspec.to_builtins(defaults))]
     misplaced = [full for full in known if full.split(".")[-1] == key.split(".")[-1]]

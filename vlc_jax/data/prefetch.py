@@ -3,14 +3,9 @@
 import collections
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def prefetch(
-    load: Callable[[int], T], steps: Iterable[int], threads: int = 2
-) -> Generator[T, None, None]:
+def prefetch[T](load: Callable[[int], T], steps: Iterable[int], threads: int = 2) -> Generator[T]:
     """Yields `load(step)` in order. Unlike `Executor.map`, it holds only a few results."""
     pending: collections.deque[Future[T]] = collections.deque()
     with ThreadPoolExecutor(threads) as pool:

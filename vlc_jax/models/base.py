@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from vlc_jax.models.layers import Linear
 
-Weights = dict[str, Any]
+type Weights = dict[str, Any]
 
 
 class Output(NamedTuple):

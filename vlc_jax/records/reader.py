@@ -7,7 +7,7 @@ import io
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -38,7 +38,6 @@ from vlc_jax.records.schema import (
 from vlc_jax.vqa.questions import Question
 from vlc_jax.vqa.scoring import check_answered
 
-T = TypeVar("T")
 READ_AHEAD = 64  # Records, and so at most as many open files.
 
 
@@ -70,7 +69,7 @@ class Records:
         return self.read_arrays("index/embeddings.safetensors")
 
     @functools.cached_property
-    def images(self) -> "Table":
+    def images(self) -> Table:
         return self._table("images", [ALL_IMAGES])
 
     @functools.cached_property
@@ -81,7 +80,7 @@ class Records:
     def images_of(self, *splits: str) -> list[tuple[str, str]]:
         return [self.image_names[at] for at in np.unique(self.examples(*splits).index["image"])]
 
-    def examples(self, *splits: str) -> "Table":
+    def examples(self, *splits: str) -> Table:
         return self._table("questions", [self._known(split) for split in splits])
 
     def questions(self, *splits: str) -> list[Question]:
@@ -95,7 +94,7 @@ class Records:
     def read_arrays(self, name: str) -> dict[str, np.ndarray]:
         return safetensors.numpy.load(self._read(name))
 
-    def _read_json(self, name: str, schema: type[T]) -> T:
+    def _read_json[T](self, name: str, schema: type[T]) -> T:
         return msgspec.json.decode(self._read(name), type=schema)
 
     def _read(self, name: str) -> bytes:
@@ -107,7 +106,7 @@ class Records:
             )
         return content
 
-    def _table(self, name: str, splits: Sequence[str]) -> "Table":
+    def _table(self, name: str, splits: Sequence[str]) -> Table:
         return (BucketTable if is_remote(self.folder) else Table)(self, name, splits)
 
     def _known(self, split: str) -> str:
@@ -144,11 +143,10 @@ class Table:
         return record
 
     def read(self, positions: Iterable[int]) -> Iterator[Record]:
-        waiting = iter(positions)
-        while some := list(itertools.islice(waiting, READ_AHEAD)):
+        for some in itertools.batched(positions, READ_AHEAD, strict=False):
             yield from self._read_together(some)
 
-    def _read_together(self, positions: list[int]) -> Iterator[Record]:
+    def _read_together(self, positions: Sequence[int]) -> Iterator[Record]:
         places = [(self._path(at), self._offset(at), int(self._ends[at])) for at in positions]
         with contextlib.ExitStack() as stack:
             paths = {path for path, _, _ in places}

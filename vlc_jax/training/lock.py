@@ -25,7 +25,7 @@ RENEWAL_SECONDS = 4.0
 MISSED_RENEWALS = 5
 
 # Raises an InputError if the folder has passed to another trainer.
-Confirm = Callable[[], None]
+type Confirm = Callable[[], None]
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 
 from vlc_jax.errors import InputError
 
-Tensors = dict[str, np.ndarray]
+type Tensors = dict[str, np.ndarray]
 Table = Mapping[str, str]  # Our module's name to theirs.
 Shapes = Mapping[str, tuple[int, ...]]
 NOTHING = "(?!)"  # A pattern that matches no name.

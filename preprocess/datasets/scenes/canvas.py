@@ -7,7 +7,7 @@ from PIL import Image
 from preprocess.datasets.scenes.objects import Object
 from preprocess.datasets.scenes.shapes import render
 
-Box = tuple[int, int, int, int]  # Left, top, right and bottom, in pixels.
+type Box = tuple[int, int, int, int]  # Left, top, right and bottom, in pixels.
 
 
 def background(width: int, height: int, random: Random) -> Image.Image:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw
 
-Point = tuple[float, float]
+type Point = tuple[float, float]
 
 # Pillow draws hard edges, so shapes are drawn larger and then shrunk.
 SUPERSAMPLING = 3

@@ -1,7 +1,5 @@
 """Rewrites a question as the open statement that the generator is asked to continue."""
 
-from __future__ import annotations
-
 import shlex
 import sys
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Undoes a question's word order: "does the man feel" becomes "the man feels"."""
 
-from __future__ import annotations
-
 import re
 from typing import TYPE_CHECKING, NamedTuple
 

@@ -1,7 +1,5 @@
 """Finds the word that asks the question, and the words that belong to it."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, NamedTuple
 
 from preprocess.knowledge.phrase.words import (

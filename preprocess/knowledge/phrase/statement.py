@@ -1,7 +1,5 @@
 """One rule for each kind of question, which makes a statement that the answer would complete."""
 
-from __future__ import annotations
-
 import re
 from typing import TYPE_CHECKING, NamedTuple
 

@@ -1,7 +1,5 @@
 """Finds the thing that a question is about, which the sentence templates then talk of."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING

@@ -1,15 +1,13 @@
 """The word classes that the rules share, and the way from tokens back to text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from spacy.tokens import Token
 
-Words: TypeAlias = "list[Token]"
-Pieces: TypeAlias = "Sequence[Token | str]"  # The question's own words, and those that we add.
+type Words = list[Token]
+type Pieces = Sequence[Token | str]  # The question's own words, and those that we add.
 
 
 def word_set(words: str) -> frozenset[str]:

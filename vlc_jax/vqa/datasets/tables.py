@@ -14,7 +14,7 @@ DELIMITERS = ",;\t|"
 SYNONYMS = {"questionid": "id", "answer": "answer1", "answers": "answer1"}
 
 # A line number, and the row's values, each with its column's name as the user wrote it.
-Row = tuple[int, Iterable[tuple[str, object]]]
+type Row = tuple[int, Iterable[tuple[str, object]]]
 
 
 class _LineError(Exception):
