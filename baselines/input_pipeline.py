@@ -22,10 +22,14 @@ EPOCHS = 3
 
 
 def main(folder: Path) -> None:
-    config, devices = load_config("aokvqa"), Devices()
     if not (folder / MANIFEST).exists():
-        write_records(folder, synthetic_contents(config, {"train": AOKVQA_QUESTIONS, "val": 1145}))
-    records = Records(folder)
+        splits = {"train": AOKVQA_QUESTIONS, "val": 1145}
+        write_records(folder, synthetic_contents(load_config("aokvqa"), splits))
+    print_rates(Records(folder))
+
+
+def print_rates(records: Records) -> None:
+    config, devices = load_config("aokvqa"), Devices()
     family = family_of(config, records.manifest.widths, records.vocabulary.answers)
     examples = len(records.examples("train"))
     schedule = shuffled_epochs(examples, config.train.batch_size, EPOCHS, config.seed)

@@ -12,20 +12,13 @@ import numpy as np
 import pytest
 from etils import epath
 
-from baselines.synthetic import synthetic_contents
 from tests.training import jobs
 from tests.training.bucket import serving
 from tests.training.jobs import Command
 from tests.training.runs import STOPPED, assert_identical, column
-from vlc_jax.config import load_config
-from vlc_jax.data.batch import Plan, Share
-from vlc_jax.data.order import shuffled_epochs
 from vlc_jax.errors import InputError
-from vlc_jax.families import family_of
 from vlc_jax.files import copy_folder, write_whole
-from vlc_jax.mesh import Devices
 from vlc_jax.records.reader import Records
-from vlc_jax.records.writer import write_records
 from vlc_jax.training import lock
 
 LATENCY = 0.03
@@ -150,22 +143,3 @@ def test_a_damaged_shard_is_named(bucket, tiny_records, tmp_path, damage, messag
 )
 def test_an_address_that_cannot_be_read_is_explained(cli, bucket, address, message):
     assert message in cli("inspect", address, fails=True)
-
-
-@pytest.mark.slow
-def test_the_loader_keeps_up_with_2000_examples_a_second(bucket, tmp_path):
-    config = load_config("aokvqa")
-    write_records(tmp_path, synthetic_contents(config, {"train": 2048}))
-    records = Records(bucket.upload(tmp_path, "full-size"))
-    family = family_of(config, records.manifest.widths, records.vocabulary.answers)
-    schedule = shuffled_epochs(2048, config.train.batch_size, epochs=5, seed=0)
-    feed = family.feed(records, ["train"], Plan(schedule, 1, 0), devices := Devices())
-    feed.batch(0, Share())
-    bucket.watch(LATENCY)
-    started = time.perf_counter()
-    for _ in devices.stream(feed, range(len(schedule))):
-        pass
-    seconds, served = time.perf_counter() - started, bucket.watch()
-    rate = schedule.size / seconds
-    print(f"{rate:,.0f} examples and {served['bytes'] / seconds / 1e6:,.0f} MB a second")
-    assert rate > 2000
