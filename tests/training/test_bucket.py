@@ -21,8 +21,6 @@ from vlc_jax.files import copy_folder, write_whole
 from vlc_jax.records.reader import Records
 from vlc_jax.training import lock
 
-LATENCY = 0.03
-
 
 @pytest.fixture(scope="module")
 def bucket():
