@@ -4,7 +4,6 @@ PROFILE ?=
 # Settings to change, apart by spaces: SET="seed=1 train.epochs=2"
 SET ?=
 
-# tensorflow-datasets needs array-record, which has no build for Python 3.15.
 PYTHON ?= python$(shell cat .python-version)
 ACCELERATOR := $(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
 
