@@ -13,9 +13,11 @@ import socket
 import subprocess
 import sys
 from typing import NamedTuple
+from unittest import mock
 from urllib.parse import quote, unquote
 from urllib.request import Request, urlopen
 
+import fsspec.config
 from aiohttp import web
 
 NAME = "bucket"
@@ -48,7 +50,7 @@ class Bucket:
 
 @contextlib.contextmanager
 def serving():
-    """Yields a Bucket, and the environment that sends gs:// to it and nothing anywhere else."""
+    """Yields a Bucket. Meanwhile gs:// goes to it, and nothing goes anywhere else."""
     with subprocess.Popen([sys.executable, __file__], stdout=subprocess.PIPE, text=True) as server:
         address = f"http://127.0.0.1:{int(server.stdout.readline())}"
         environment = {
@@ -65,7 +67,9 @@ def serving():
             "TENSORSTORE_GCS_BACKEND": "gcs",
         }
         try:
-            yield Bucket(address), environment
+            with mock.patch.dict(os.environ, environment):
+                fsspec.config.set_conf_env(fsspec.config.conf)  # It read the environment on import.
+                yield Bucket(address)
         finally:
             server.kill()
 

@@ -1,10 +1,7 @@
 """A benchmark, not a test: the input pipeline on the stand-in bucket, with slow reads."""
 
-import os
 import tempfile
 from pathlib import Path
-
-import fsspec.config
 
 from baselines.input_pipeline import print_rates
 from baselines.synthetic import synthetic_contents
@@ -14,9 +11,7 @@ from vlc_jax.records.reader import Records
 from vlc_jax.records.writer import write_records
 
 if __name__ == "__main__":
-    with serving() as (bucket, environment), tempfile.TemporaryDirectory() as folder:
-        os.environ.update(environment)
-        fsspec.config.set_conf_env(fsspec.config.conf)  # It read the environment on import.
+    with serving() as bucket, tempfile.TemporaryDirectory() as folder:
         write_records(Path(folder), synthetic_contents(load_config("aokvqa"), {"train": 2048}))
         records = Records(bucket.upload(Path(folder), "records"))
         bucket.watch(latency=0.03)

@@ -5,9 +5,7 @@ import os
 import shutil
 import time
 from signal import SIGKILL, SIGTERM
-from unittest import mock
 
-import fsspec.config
 import numpy as np
 import pytest
 from etils import epath
@@ -24,8 +22,7 @@ from vlc_jax.training import lock
 
 @pytest.fixture(scope="module")
 def bucket():
-    with serving() as (bucket, environment), mock.patch.dict(os.environ, environment):
-        fsspec.config.set_conf_env(fsspec.config.conf)  # It read the environment on import.
+    with serving() as bucket:
         yield bucket
 
 
