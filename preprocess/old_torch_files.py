@@ -44,12 +44,13 @@ def _repack(file: IO[bytes], out: Path) -> None:
     """After the magic come four pickles, and then each storage behind its length."""
     _version, _system = _strings(file), _strings(file)
     contents, sizes = _contents(file)
+    end = Path(file.name).stat().st_size
     with zipfile.ZipFile(out, "w") as archive:
         archive.writestr("archive/version", "3")
         archive.writestr("archive/data.pkl", contents)
         for key in _strings(file):
             file.read(8)
-            if sizes[key] > Path(file.name).stat().st_size - file.tell():
+            if sizes[key] > end - file.tell():
                 raise ValueError("a tensor ends after the file does")
             archive.writestr(f"archive/data/{key}", file.read(sizes[key]))
 
