@@ -9,12 +9,14 @@ from baselines.synthetic import synthetic_contents
 from tests.tiny import WIDTHS
 from vlc_jax.config import load_config
 from vlc_jax.data.batch import Plan, Share
+from vlc_jax.data.layout import Layout
 from vlc_jax.data.order import evenly_long, in_batches, shuffled_epochs
 from vlc_jax.data.packing import MOST_SHAPES, pack
 from vlc_jax.data.sequences import SequenceFeed
 from vlc_jax.data.supervision import draw_supervised
 from vlc_jax.models.vlc_bert import Role
 from vlc_jax.records.memory import MemoryRecords
+from vlc_jax.records.schema import SpecialTokens
 from vlc_jax.vqa.questions import Question
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
@@ -34,6 +36,26 @@ def test_packed_examples_fit_their_rows_and_never_overlap(lengths, multiple):
             tokens[row[step, at], start[step, at] : start[step, at] + lengths[step, at]] += 1
             taken[row[step, at], slot[step, at]] += 1
         assert (tokens.sum(), tokens.max(), taken.max()) == (lengths[step].sum(), 1, 1)
+
+
+@seeded
+@given(
+    st.lists(st.tuples(st.lists(st.integers(4, 99)), st.integers(1, 9)), min_size=1), st.booleans()
+)
+def test_a_batch_is_laid_out_as_its_examples_are_one_by_one(examples, fused):
+    expected = {"word": [], "token_type": [], "role": [], "position": []}
+    for words, regions in examples:
+        text = [1, *words, 2, *[0, 2] * fused, 3, 2]
+        roles = [Role.WORD] * (len(words) + 2) + [Role.FUSED, Role.WORD] * fused + [Role.WORD] * 2
+        expected["word"] += text + [0] * (regions + 1)
+        expected["token_type"] += [0] * (len(words) + 2) + [3, 3] * fused + [1, 1]
+        expected["token_type"] += [2] * (regions + 1)
+        expected["role"] += roles + [Role.REGION] * regions + [Role.END]
+        expected["position"] += [*range(len(text)), *[len(text)] * regions, len(text) + 1]
+    questions, regions = zip(*examples, strict=True)
+    layout = Layout(SpecialTokens(cls=1, sep=2, mask=3), fused)
+    tokens = layout.tokens([np.array(words, int) for words in questions], np.array(regions))
+    assert {name: values.tolist() for name, values in tokens.items()} == expected
 
 
 def test_a_long_run_has_few_shapes_and_little_padding():

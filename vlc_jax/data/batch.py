@@ -1,8 +1,11 @@
 """What the trainer is fed. The first axis of every array is the one split over devices."""
 
+import math
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+
+ALIGNMENT = 64
 
 
 class Batch(NamedTuple):
@@ -47,3 +50,10 @@ class Feed(Protocol):
 
     def batch(self, step: int, share: Share) -> Batch:
         """A pure function of the step, so that resuming needs no iterator state."""
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Zeros that JAX on a CPU uses where they are. It copies an array that is not aligned."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % ALIGNMENT :][:size].view(dtype).reshape(shape)

@@ -1,24 +1,31 @@
-"""Lays examples out as VLC-BERT's packed rows."""
+"""Fills VLC-BERT's packed rows and their targets from records."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vlc_jax.config import settings
-from vlc_jax.data.batch import Batch, Plan, Share
+from vlc_jax.data.batch import Batch, Plan, Share, aligned_zeros
+from vlc_jax.data.layout import Layout, geometry, ranges
 from vlc_jax.data.order import Stream, evenly_long, random
 from vlc_jax.data.packing import one_a_row, pack
 from vlc_jax.data.supervision import attention_target, draw_supervised
-from vlc_jax.models.vlc_bert import Role, Rows, TokenType
+from vlc_jax.models.vlc_bert import Rows
 from vlc_jax.records.examples import Record
 from vlc_jax.records.reader import Records
 from vlc_jax.vqa.mirror import mirror_words
 from vlc_jax.vqa.vocabulary import soft_targets
 
-CORNERS_TO_CENTRE_AND_SIZE = np.array(
-    [[0.5, 0, -1, 0], [0, 0.5, 0, -1], [0.5, 0, 1, 0], [0, 0.5, 0, 1]], np.float32
-)
+
+class Placed(NamedTuple):
+    """The examples of one host's share of a batch, and where each goes."""
+
+    example: np.ndarray
+    row: np.ndarray
+    slot: np.ndarray
+    start: np.ndarray
+    mirrored: np.ndarray
 
 
 class SequenceFeed:
@@ -37,25 +44,12 @@ class SequenceFeed:
         self.answer_count = len(answers)
         self.answer_ids = {answer: at for at, answer in reversed(list(enumerate(answers)))}
         self.empty_inference = records.embeddings["empty"] if config.inferences else None
-
-        # What follows the question: the word, type and role of each token.
-        special = self.special = records.manifest.special_tokens
-        fused = [
-            (0, TokenType.COMMONSENSE, Role.FUSED),
-            (special.sep, TokenType.COMMONSENSE, Role.WORD),
-        ]
-        self.suffix = np.array(
-            [
-                (special.sep, TokenType.QUESTION, Role.WORD),
-                *(fused if config.inferences else []),
-                (special.mask, TokenType.ANSWER, Role.WORD),
-                (special.sep, TokenType.ANSWER, Role.WORD),
-            ]
-        ).T
+        self.layout = Layout(records.manifest.special_tokens, fused=config.inferences > 0)
 
         index = self.questions.index
-        regions = self.images.index["regions"][index["image"]]
-        self.lengths = 1 + index["word_pieces"] + self.suffix.shape[1] + regions + 1
+        self.regions = self.images.index["regions"][index["image"]]
+        self.text_lengths = self.layout.text_lengths(index["word_pieces"])
+        self.lengths = self.text_lengths + self.regions + 1
         training = self.seed is not None
         self.schedule = plan.schedule if training else evenly_long(plan.schedule, self.lengths)
         lengths = np.where(self.schedule >= 0, self.lengths[self.schedule], 0)
@@ -75,25 +69,33 @@ class SequenceFeed:
 
     def batch(self, step: int, share: Share) -> Batch:
         mine = share.of(self.packing.rows[step])
-        rows, slots, starts = (part[step].tolist() for part in self.packing.placement)
-        mirrored = [False] * len(rows)
-        if self.seed is not None and self.config.mirror:
-            mirrored = (random(self.seed, Stream.MIRROR, step).random(len(rows)) < 0.5).tolist()
-
-        placed = [at for at, row in enumerate(rows) if row in mine]
-        examples = self.schedule[step, placed]
-        questions = self.questions.read(examples)
-        images = self.images.read(self.questions.index["image"][examples])
-        batch = self._blank(len(mine))
-        for at, example, question, image in zip(placed, examples, questions, images, strict=True):
-            row, slot = rows[at] - mine.start, slots[at]
-            batch.example[row, slot] = example
-            self._place(batch.inputs, row, slot, starts[at], question, image, mirrored[at])
+        batch, placed = self._blank(len(mine)), self._placed(step, mine)
+        if not len(placed.example):
+            return batch
+        # Both reads start before either is waited for.
+        asked = self.questions.read(placed.example)
+        images = self.images.read(self.questions.index["image"][placed.example])
+        questions = list(asked)
+        batch.example[placed.row, placed.slot] = placed.example
+        self._add_tokens(batch.inputs, placed, questions)
+        self._add_regions(batch.inputs, placed, images)
+        for question, row, slot, mirrored in zip(
+            questions, placed.row, placed.slot, placed.mirrored, strict=True
+        ):
             if self.config.inferences:
                 self._add_inferences(batch.inputs, row, slot, question)
             if self.seed is not None:
-                self._add_targets(batch, row, slot, question, mirrored[at])
+                self._add_targets(batch, row, slot, question, mirrored)
         return batch
+
+    def _placed(self, step: int, mine: range) -> Placed:
+        row, slot, start = (part[step].astype(int) for part in self.packing.placement)
+        mirrored = np.zeros(len(row), bool)
+        if self.seed is not None and self.config.mirror:
+            mirrored = random(self.seed, Stream.MIRROR, step).random(len(row)) < 0.5
+        here = (mine.start <= row) & (row < mine.stop)
+        columns = self.schedule[step], row - mine.start, slot, start, mirrored
+        return Placed(*(column[here] for column in columns))
 
     def _blank(self, rows: int) -> Batch:
         tokens, slots = (rows, self.packing.row_length), (rows, self.packing.slots)
@@ -106,7 +108,7 @@ class SequenceFeed:
             **{name: np.zeros(slots, np.int32) for name in ("mask_at", "whole_image_at")},
             "slot": np.full(tokens, -1, np.int32),
             "geometry": np.zeros((*tokens, 4), np.float32),
-            "features": np.zeros((*tokens, self.widths.features), np.float16),
+            "features": aligned_zeros((*tokens, self.widths.features), np.float16),
         }
         target_widths = {"answer": self.answer_count}
         if k:
@@ -121,35 +123,33 @@ class SequenceFeed:
             example=np.full(slots, -1, np.int32),
         )
 
-    def _place(
-        self,
-        rows: Any,
-        row: int,
-        slot: int,
-        start: int,
-        question: Record,
-        image: Record,
-        mirror: bool,
-    ) -> None:
-        words, boxes = question["word_pieces"][:, int(mirror)], image["boxes"]
-        suffix = start + 1 + len(words)
-        regions = suffix + self.suffix.shape[1]
-        end = regions + len(boxes)
+    def _add_tokens(self, rows: Any, placed: Placed, questions: Sequence[Record]) -> None:
+        words = [
+            question["word_pieces"][:, int(mirrored)]
+            for question, mirrored in zip(questions, placed.mirrored, strict=True)
+        ]
+        lengths = self.lengths[placed.example]
+        at = placed.row.repeat(lengths), ranges(placed.start, lengths)
+        rows.slot[at] = placed.slot.repeat(lengths)
+        for name, values in self.layout.tokens(words, self.regions[placed.example]).items():
+            getattr(rows, name)[at] = values
 
-        rows.slot[row, start : end + 1] = slot
-        rows.word[row, start] = self.special.cls
-        rows.word[row, start + 1 : suffix] = words
-        for field, values in zip((rows.word, rows.token_type, rows.role), self.suffix, strict=True):
-            field[row, suffix:regions] = values
-        rows.mask_at[row, slot], rows.whole_image_at[row, slot] = regions - 2, regions
-
-        rows.token_type[row, regions : end + 1] = TokenType.IMAGE
-        rows.role[row, regions:end], rows.role[row, end] = Role.REGION, Role.END
-        text_length = regions - start
-        rows.position[row, start:regions] = np.arange(text_length)
-        rows.position[row, regions:end], rows.position[row, end] = text_length, text_length + 1
-        rows.geometry[row, regions:end] = geometry(boxes, image["size"], mirror)
-        rows.features[row, regions:end] = image["features"]
+    def _add_regions(self, rows: Any, placed: Placed, images: Iterable[Record]) -> None:
+        counts = self.regions[placed.example]
+        starts = placed.start + self.text_lengths[placed.example]
+        rows.whole_image_at[placed.row, placed.slot] = starts
+        rows.mask_at[placed.row, placed.slot] = starts - 2
+        boxes, sizes = [], []
+        # One image at a time, while its features are still in the processor's cache.
+        for image, row, start, count in zip(images, placed.row, starts, counts, strict=True):
+            rows.features[row, start : start + count] = image["features"]
+            boxes.append(image["boxes"])
+            sizes.append(image["size"])
+        rows.geometry[placed.row.repeat(counts), ranges(starts, counts)] = geometry(
+            np.concatenate(boxes),
+            np.array(sizes, np.float32).repeat(counts, axis=0),
+            placed.mirrored.repeat(counts),
+        )
 
     def _add_inferences(self, rows: Any, row: int, slot: int, question: Record) -> None:
         best = question["inference_embeddings"][: self.config.inferences]
@@ -169,12 +169,3 @@ class SequenceFeed:
             batch.counted["attention"][row, slot] = True
             weights = attention_target(question["mentions_answer"], self.config.inferences)
             batch.targets["attention"][row, slot] = weights
-
-
-def geometry(boxes: np.ndarray, size: Sequence[int], mirror: bool) -> np.ndarray:
-    """From corners in pixels to centre and size, as fractions of the image."""
-    width, height = size
-    centre_and_size = boxes @ CORNERS_TO_CENTRE_AND_SIZE
-    if mirror:
-        centre_and_size[:, 0] = width - 1 - centre_and_size[:, 0]
-    return centre_and_size / np.array([width, height, width, height], np.float32)
