@@ -88,13 +88,13 @@ class Attention(nnx.Module):
         rngs: nnx.Rngs | None = None,
     ) -> tuple[Float[Array, "*batch q width"], Float[Array, "*batch heads q k"]]:
         query, key, value = (
-            x.reshape(*x.shape[:-1], self.heads, -1)
+            x.reshape(*x.shape[:-1], self.heads, -1).swapaxes(-2, -3)
             for x in (self.query(queries), self.key(keys), self.value(keys))
         )
-        scores = product("...qhd,...khd->...hqk", query, key, jnp.float32)
-        scores = scores * query.shape[-1] ** -0.5
+        # Scaling the queries, and masking by a sum, spares a pass over the scores.
+        scores = product("...qd,...kd->...qk", query * query.shape[-1] ** -0.5, key, jnp.float32)
         if visible is not None:
-            scores = jnp.where(visible[..., None, :, :], scores, -1e30)
+            scores += jnp.where(visible[..., None, :, :], 0, -1e30)
         weights = dropout(jax.nn.softmax(scores), self.rate, rngs)
-        mixed = product("...hqk,...khd->...qhd", weights.astype(value.dtype), value, value.dtype)
-        return self.output(mixed.reshape(*queries.shape[:-1], -1)), weights
+        mixed = product("...qk,...kd->...qd", weights.astype(value.dtype), value, value.dtype)
+        return self.output(mixed.swapaxes(-2, -3).reshape(*queries.shape[:-1], -1)), weights
