@@ -1,15 +1,33 @@
 """The process behind `vlc-jax` and `python -m vlc_jax`, which is how `torchrun -m` starts it."""
 
+import os
+import signal
 import sys
+import threading
+from typing import Any
 
 from vlc_jax.allocator import restart_with_tuned_allocator
 
 
 def start() -> None:
     restart_with_tuned_allocator()
-    from vlc_jax.cli.main import main
+    sys.unraisablehook = _repeat_lost_interrupt
+    try:
+        from vlc_jax.cli.main import main
 
-    sys.exit(main())
+        sys.exit(main())
+    except KeyboardInterrupt:
+        print("vlc-jax: interrupted. Run the same command to go on.", file=sys.stderr)
+        sys.exit(130)
+
+
+def _repeat_lost_interrupt(event: Any) -> None:
+    """Python drops a Ctrl-C that lands in a garbage collector's callback, and JAX has one."""
+    if event.exc_type is KeyboardInterrupt:
+        # A moment later, or it would be dropped here too.
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+    else:
+        sys.__unraisablehook__(event)
 
 
 if __name__ == "__main__":

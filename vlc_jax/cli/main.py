@@ -125,9 +125,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             "extra: pip install '.[preprocess]' in a checkout.",
             file=sys.stderr,
         )
-    except KeyboardInterrupt:
-        print("vlc-jax: interrupted. Run the same command to go on.", file=sys.stderr)
-        return 130
     return 1
 
 
