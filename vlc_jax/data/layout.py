@@ -1,4 +1,4 @@
-"""Turns examples into VLC-BERT's tokens. A whole batch at once is several times as fast."""
+"""Turns examples into VLC-BERT's tokens, a whole batch at once to spare NumPy calls."""
 
 from collections.abc import Sequence
 
