@@ -78,7 +78,6 @@ def _worst(ours: dict, theirs: dict) -> float:
 
 
 def main() -> None:
-    jax.config.update("jax_default_matmul_precision", "highest")  # No TF32 on a GPU.
     found = measure()
     labels = {"losses": f"losses over {UPDATES} updates", "weights": "the weights' change in those"}
     print("parity: largest difference from PyTorch")

@@ -1,3 +1,5 @@
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -35,6 +37,15 @@ def test_bfloat16_gradients_are_float32_and_close_to_the_exact_ones():
     for rounded, exact in zip(gradients("bfloat16"), gradients("float32"), strict=True):
         assert rounded.dtype == jnp.float32
         assert 0 < np.linalg.norm(rounded - exact) / np.linalg.norm(exact) < 0.02
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize(("dtype", "precision"), [("float32", "HIGHEST"), ("bfloat16", "DEFAULT")])
+def test_accelerators_multiply_in_the_dtype_asked_for(platform, dtype, precision):
+    attention, x = Attention(8, 8, 2, 0, dtype, nnx.Rngs(0)), jnp.ones((2, 10, 8))
+    step = jax.jit(nnx.value_and_grad(lambda model: model(x, x)[0].sum()))
+    program = step.trace(attention).lower(lowering_platforms=(platform,)).as_text()
+    assert set(re.findall(r"dot_general.*precision = \[(\w+)", program)) == {precision}
 
 
 def test_updates_match_pytorch():

@@ -19,8 +19,7 @@ def product(spec: str, left: Array, right: Array, result: DTypeLike) -> Array:
 
 
 def _forward(spec: str, left: Array, right: Array, result: DTypeLike) -> tuple[Array, tuple]:
-    value = jnp.einsum(spec, left, right.astype(left.dtype), preferred_element_type=result)
-    return value, (left, right)
+    return _einsum(spec, left, right, result), (left, right)
 
 
 def _backward(
@@ -30,11 +29,16 @@ def _backward(
     of_left, of_right, of_result = spec.replace("->", ",").split(",")
     gradient = gradient.astype(left.dtype)
     return (
-        jnp.einsum(f"{of_result},{of_right}->{of_left}", gradient, right.astype(left.dtype)),
-        jnp.einsum(
-            f"{of_left},{of_result}->{of_right}", left, gradient, preferred_element_type=right.dtype
-        ),
+        _einsum(f"{of_result},{of_right}->{of_left}", gradient, right, left.dtype),
+        _einsum(f"{of_left},{of_result}->{of_right}", left, gradient, right.dtype),
     )
+
+
+def _einsum(spec: str, left: Array, right: Array, result: DTypeLike) -> Array:
+    # Unless told, a GPU rounds float32 operands to TF32, and a TPU to bfloat16.
+    precision = "highest" if left.dtype == jnp.float32 else None
+    right = right.astype(left.dtype)
+    return jnp.einsum(spec, left, right, precision=precision, preferred_element_type=result)
 
 
 product.defvjp(_forward, _backward)
