@@ -76,9 +76,19 @@ class PatchAttention(nnx.Module):
         # With one query, no patch needs projecting: q(KW)' = (qW')K', and a(VW) = (aV)W.
         query = self.query(question)
         probe = times("bhd,chd->bhc", by_head(query), by_head(self.key[...]))
-        scores = times("bhc,bpc->bhp", probe, patches) / math.sqrt(query.shape[-1] // self.heads)
-        attention = jax.nn.softmax(scores)
-        seen = times("bhp,bpc->bhc", attention, patches)
+        # XLA's float32 matrix-vector products take a CPU nearly twice as long as plain sums.
+        as_sums = self.heads == 1 and self.query.dtype == "float32"
+        scores = (
+            (probe * patches).sum(axis=-1)[:, None]
+            if as_sums
+            else times("bhc,bpc->bhp", probe, patches)
+        )
+        attention = jax.nn.softmax(scores / math.sqrt(query.shape[-1] // self.heads))
+        seen = (
+            (attention.mT * patches).sum(axis=1, keepdims=True)
+            if as_sums
+            else times("bhp,bpc->bhc", attention, patches)
+        )
         attended = times("bhc,chd->bhd", seen, by_head(self.value.kernel[...]))
         attended = attended.reshape(query.shape) + self.value.bias[...]
         return self.norm(attended) + query, attention.mean(axis=1)
