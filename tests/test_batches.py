@@ -58,11 +58,15 @@ def test_a_batch_is_laid_out_as_its_examples_are_one_by_one(examples, fused):
     assert {name: values.tolist() for name, values in tokens.items()} == expected
 
 
-def test_a_long_run_has_few_shapes_and_little_padding():
-    lengths = np.random.default_rng(0).gamma(2.5, 9, (3000, 64)).astype(int).clip(0, 110) + 25
+@pytest.mark.parametrize(
+    ("backend", "compiled", "filled"), [("cpu", MOST_SHAPES, 0.95), ("gpu", 2, 0.9)]
+)
+def test_a_long_run_has_few_shapes_and_little_padding(monkeypatch, backend, compiled, filled):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    lengths = np.random.default_rng(0).gamma(2.5, 9, (5000, 64)).astype(int).clip(0, 110) + 25
     packing = pack(lengths)
-    assert 1 < len(set(packing.rows)) <= MOST_SHAPES
-    assert lengths.sum() / (packing.rows.sum() * packing.row_length) > 0.95
+    assert len(set(packing.rows)) == compiled
+    assert lengths.sum() / (packing.rows.sum() * packing.row_length) > filled
 
 
 @seeded

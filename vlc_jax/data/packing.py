@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vlc_jax.models.hardware import steps_a_compilation
+
 MOST_SHAPES = 4
-# Compiling for one more shape costs about as much as this many steps.
-COMPILE_COST = 15
 # The row length at which attention costs as much as the rest of the model.
 ATTENTION_PARITY = 1800
 SAMPLED_STEPS = 32
@@ -98,13 +98,15 @@ def _cheapest_row_length(lengths: np.ndarray, multiple: int, length_multiple: in
 
 
 def _round_to_few_sizes(needed: np.ndarray) -> np.ndarray:
+    """Adds a size while the padding that it saves outweighs compiling for it."""
+
     def rounded(sizes: list[int]) -> np.ndarray:
         return np.sort(sizes)[np.searchsorted(np.sort(sizes), needed)]
 
     sizes = [int(needed.max())]
     while len(sizes) < MOST_SHAPES:
         more = min(([*sizes, size] for size in np.unique(needed)), key=lambda s: rounded(s).sum())
-        if (rounded(sizes) - rounded(more)).sum() < COMPILE_COST * needed.mean():
+        if (rounded(sizes) - rounded(more)).sum() < steps_a_compilation() * needed.mean():
             break
         sizes = more
     return rounded(sizes)

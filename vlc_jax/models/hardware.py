@@ -21,6 +21,11 @@ def computes_in_bfloat16(device: jax.Device) -> bool:
     return not getattr(device, "compute_capability", "").startswith(("5.", "6.", "7."))
 
 
+def steps_a_compilation() -> int:
+    """Roughly how many updates take as long as compiling one, which no accelerator speeds up."""
+    return 15 if jax.default_backend() == "cpu" else 500
+
+
 def resolve_dtype(dtype: DTypeLike) -> DTypeLike:
     """Settles "auto": emulated bfloat16 is slower than float32, as well as less exact."""
     if dtype != "auto":
