@@ -1,5 +1,7 @@
 """The process behind `vlc-jax` and `python -m vlc_jax`, which is how `torchrun -m` starts it."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -12,13 +14,23 @@ from vlc_jax.allocator import restart_with_tuned_allocator
 def start() -> None:
     restart_with_tuned_allocator()
     sys.unraisablehook = _repeat_lost_interrupt
+    status = 1
+    atexit.register(lambda: _skip_teardown_if_frozen(status))  # First, so that it runs last.
     try:
         from vlc_jax.cli.main import main
 
-        sys.exit(main())
+        status = main()
     except KeyboardInterrupt:
         print("vlc-jax: interrupted. Run the same command to go on.", file=sys.stderr)
-        sys.exit(130)
+        status = 130
+    sys.exit(status)
+
+
+def _skip_teardown_if_frozen(status: int) -> None:
+    """`ask` freezes what it loads, and at teardown Triton would list all of its own as leaks."""
+    if gc.get_freeze_count():
+        sys.stdout.flush()
+        os._exit(status)
 
 
 def _repeat_lost_interrupt(event: Any) -> None:
