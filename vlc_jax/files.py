@@ -95,12 +95,12 @@ def _root_cause(error: BaseException) -> BaseException:
     return _root_cause(error.__cause__) if error.__cause__ else error
 
 
-def write_whole(path: epath.PathLike, content: bytes) -> None:
+def write_whole(path: epath.PathLike, content: bytes | memoryview) -> None:
     """Replaces a file in one step, so that a kill leaves the old content or the new."""
     path = epath.Path(path)
     if is_remote(path):  # An object appears only when its upload is complete.
         with explained(f"Cannot write {path}"):
-            path.write_bytes(content)
+            path.write_bytes(bytes(content))
         return
     target = Path(os.path.realpath(path))  # A link stays a link.
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -134,3 +134,8 @@ def json_lines(values: Any) -> bytes:
 def digest(value: Any) -> str:
     """A short name that changes whenever the value does."""
     return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()[:24]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:24]

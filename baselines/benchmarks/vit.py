@@ -5,7 +5,7 @@ import numpy as np
 
 from baselines.timing import Benchmark, Side, Work, fastest
 from baselines.workload import random_weights
-from vlc_jax.families.binary import IMAGES_A_DEVICE
+from vlc_jax.families.views import IMAGES_A_DEVICE
 from vlc_jax.models.base import Blueprint
 from vlc_jax.models.compiling import jit
 from vlc_jax.models.vit import ViT, ViTSizes

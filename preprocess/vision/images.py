@@ -1,6 +1,5 @@
 """What the vision stages do with image files."""
 
-import hashlib
 import io
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,11 +11,6 @@ from PIL import Image
 from vlc_jax.errors import InputError
 from vlc_jax.images import read_image
 from vlc_jax.records.schema import IMAGE_SIDE
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:24]
 
 
 def over_images(

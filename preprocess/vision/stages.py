@@ -11,10 +11,11 @@ from preprocess.context import Context, Pretrained
 from preprocess.stage import Compute, Stage
 from preprocess.vision.backbone import Backbone, pool_boxes, pool_grid
 from preprocess.vision.detector import is_ultralytics, load_detector
-from preprocess.vision.images import file_digest, over_images, vit_pixels
+from preprocess.vision.images import over_images, vit_pixels
 from preprocess.vision.regions import with_whole_image
 from preprocess.vision.tags import choose_tags
 from vlc_jax.errors import InputError, some_of
+from vlc_jax.files import file_digest
 from vlc_jax.vqa.datasets import Dataset
 from vlc_jax.vqa.questions import Question
 

@@ -33,8 +33,8 @@ def run_demo(out: Path, binary: bool, sets: Sequence[str]) -> bool:
     data = out / "data"
     if binary:
         configs = {
-            "run-joint": load_config("demo-binary-joint", sets=sets),
             "run": load_config("demo-binary", sets=sets),
+            "run-joint": load_config("demo-binary-joint", sets=sets),
         }
         _draw(data, lambda folder: write_balanced_scenes(folder, train=1500, val=250))
     else:
@@ -53,7 +53,7 @@ def run_demo(out: Path, binary: bool, sets: Sequence[str]) -> bool:
             scores |= attention_on_objects(evaluation, data)
         print(f"\n{out / name} on held-out scenes")
         print_scores(scores)
-    write_report([out / name for name in reversed(configs)], out / "report.html")
+    write_report([out / name for name in configs], out / "report.html")
     print(f"\nTry it:\n  {_ask_command(configs['run'], out, records)}")
     return True
 

@@ -1,35 +1,27 @@
-"""The binary models, and the backbone that runs once an image ahead of them."""
+"""The binary models: how they start, and what they are fed."""
 
-import functools
 import math
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from flax import nnx
-from tqdm import tqdm
 
 from vlc_jax.config import Config, settings
 from vlc_jax.data.batch import Plan
-from vlc_jax.data.order import in_batches
-from vlc_jax.data.pairs import PairFeed, read_pixels, yes_labels
-from vlc_jax.data.prefetch import prefetch
+from vlc_jax.data.pairs import PairFeed, yes_labels
 from vlc_jax.errors import InputError
 from vlc_jax.families.base import Parent
+from vlc_jax.families.views import Views, pretrained_vit
 from vlc_jax.mesh import Devices
 from vlc_jax.models.base import Blueprint, Weights
-from vlc_jax.models.binary import ANSWERS, BinaryVqa, view
-from vlc_jax.models.compiling import jit
-from vlc_jax.models.vit import Encoded, ViT, ViTSizes
+from vlc_jax.models.binary import ANSWERS, BinaryVqa
+from vlc_jax.models.vit import ViT
 from vlc_jax.records.examples import Record
-from vlc_jax.records.reader import Records, Table
+from vlc_jax.records.reader import Records
 from vlc_jax.records.schema import Widths
-from vlc_jax.weights.pretrained import read_vit, vit_sizes
+from vlc_jax.weights.pretrained import vit_sizes
 from vlc_jax.weights.table import check_tensors
-
-IMAGES_A_DEVICE = 32
 
 
 class BinaryFamily:
@@ -60,12 +52,12 @@ class BinaryFamily:
             return BinaryVqa(model, image_width, widths.embedding, own_vit, rngs)
 
         self.blueprint = Blueprint(build)
-        self._encode: Callable[[Any], jax.Array] | None = None
+        self._views = Views(model, self.vit)
 
     def starting_weights(self, records: Records, parent: Parent | None) -> Weights:
         weights = {}
         if self.vit and not self.model.freeze_vit:
-            _, pretrained = _pretrained_vit(self.model.vit, self.vit, self.model.dtype)
+            _, pretrained = pretrained_vit(self.model, self.vit)
             weights = {f"vit.{name}": value for name, value in pretrained.items()}
         if parent is None:
             fresh = sorted(set(self.blueprint.shapes) - set(weights))
@@ -84,7 +76,7 @@ class BinaryFamily:
         if not self.model.freeze_vit:
             return PairFeed(records.images, questions.index["image"], vectors, labels, plan)
         images, view_of = np.unique(questions.index["image"], return_inverse=True)
-        views = self._views(records.images, images, devices)
+        views = self._views.of(records, images, devices)
         if devices.has_room_for(views.nbytes):
             views = devices.replicate(views)
         return PairFeed(views, view_of.astype(np.int32), vectors, labels, plan)
@@ -94,44 +86,3 @@ class BinaryFamily:
             return {"inferences": []}
         side = math.isqrt(len(attention))
         return {"inferences": [], "patch_attention": attention.reshape(side, side).tolist()}
-
-    def _views(self, table: Table, images: np.ndarray, devices: Devices) -> np.ndarray:
-        """Runs the frozen backbone over these images, into a file that memory caches as it can."""
-        size = min(IMAGES_A_DEVICE, math.ceil(len(images) / devices.count)) * devices.count
-        steps, read = in_batches(images, size), read_pixels if self.vit else _read_grids
-        encode = self._encode = self._encode or self._encoder(devices)
-
-        def load(step: int) -> Any:
-            return devices.shard(read(table, steps[step, devices.share.of(size)]))
-
-        views = None
-        batches = tqdm(
-            prefetch(load, range(len(steps))), "encode images", len(steps), leave=False, delay=2
-        )
-        for step, batch in enumerate(batches):
-            encoded = np.asarray(encode(batch))
-            if views is None:
-                with tempfile.TemporaryFile() as file:
-                    views = np.memmap(
-                        file, encoded.dtype, "w+", 0, (steps.size, *encoded.shape[1:])
-                    )
-            views[step * size : (step + 1) * size] = encoded
-        return np.asarray(views)[: len(images)]
-
-    def _encoder(self, devices: Devices) -> Callable[[Any], jax.Array]:
-        compiled = functools.partial(jit, out_shardings=devices.replicated)
-        if self.vit is None:
-            # The whole image comes first, and its feature is the mean of the cells'.
-            return compiled(lambda grid: view(self.model, Encoded(grid[:, 1:], grid[:, 0])))
-        blueprint, weights = _pretrained_vit(self.model.vit, self.vit, self.model.dtype)
-        encode = compiled(lambda weights, pixels: view(self.model, blueprint.bind(weights)(pixels)))
-        return functools.partial(encode, devices.replicate(blueprint.for_inference(weights)))
-
-
-def _pretrained_vit(name: str, sizes: ViTSizes, dtype: str) -> tuple[Blueprint, Weights]:
-    blueprint = Blueprint(lambda rngs: ViT(sizes, dtype, rngs))
-    return blueprint, read_vit(name, sizes.layers, blueprint.shapes)
-
-
-def _read_grids(images: Table, positions: np.ndarray) -> np.ndarray:
-    return np.stack([image["features"] for image in images.read(positions)])

@@ -5,7 +5,7 @@ from typing import Any
 import safetensors.numpy
 
 from vlc_jax.errors import InputError
-from vlc_jax.files import read_json
+from vlc_jax.files import digest, file_digest, read_json
 from vlc_jax.hub import model_file
 from vlc_jax.models.vit import ViTSizes
 from vlc_jax.records.schema import IMAGE_SIDE
@@ -76,6 +76,12 @@ def vit_sizes(name: str) -> ViTSizes:
         mlp_width=config["intermediate_size"],
         patch=config["patch_size"],
     )
+
+
+def vit_digest(name: str) -> str:
+    """Changes with the ViT's files, wherever they lie."""
+    files = (model_file(name, file, "model.vit") for file in ("config.json", "model.safetensors"))
+    return digest([*map(file_digest, files)])
 
 
 def read_vit(name: str, layers: int, shapes: Shapes) -> Tensors:
