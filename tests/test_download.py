@@ -50,7 +50,8 @@ def server(monkeypatch):
     """Stands in for the whole catalog, so that no test can reach a real host."""
     monkeypatch.setattr(plan, "CATALOG", {})
     monkeypatch.setattr(fetch, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(fetch, "RETRY_SECONDS", (0,))
+    monkeypatch.setattr(fetch, "RETRIES", 1)
+    monkeypatch.setattr(fetch, "FIRST_WAIT_SECONDS", 0)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.starts, server.breaks = {}, [], lambda start: False

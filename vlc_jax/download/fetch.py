@@ -1,6 +1,6 @@
 """Copies a file from a web server, carrying on from whatever an earlier attempt left."""
 
-import time
+import logging
 from pathlib import Path
 
 import aiohttp
@@ -10,12 +10,16 @@ from tqdm import tqdm
 from vlc_jax.errors import InputError
 
 BLOCK_BYTES = 16 * 2**20  # One Range request, and so the most that an interruption can cost.
-RETRY_SECONDS = (1.0, 3.0, 10.0, 30.0)
+# Each wait is twice the one before.
+RETRIES, FIRST_WAIT_SECONDS = 5, 1.0
+
+# It would print every failed attempt across the progress bar.
+logging.getLogger("fsspec.http").setLevel(logging.ERROR)
 
 
 def remote_size(url: str) -> int:
     try:
-        size = _web().size(url)
+        size = _web(retries=0).size(url)  # So that a machine without a network hears so at once.
     except OSError as error:
         # fsspec reports every failure as a missing file, with the real one as the cause.
         raise InputError(f"Cannot reach {url}: {_reason(error.__cause__ or error)}.") from error
@@ -40,29 +44,29 @@ def fetch(url: str, size: int, path: Path) -> None:
 
 
 def _read_block(url: str, size: int, start: int) -> bytes:
-    pauses = list(RETRY_SECONDS)
-    while True:
-        try:
-            with _web().open(url, size=size, cache_type="none") as remote:
-                remote.seek(start)
-                block = remote.read(BLOCK_BYTES)
-            if len(block) != min(BLOCK_BYTES, size - start):
-                raise OSError(f"the file does not have the stated {size:,} bytes")
-            return block
-        except ValueError as error:
-            raise InputError(f"Cannot download {url}: the server ignores byte ranges.") from error
-        except (aiohttp.ClientError, OSError) as error:
-            if not pauses:
-                raise InputError(
-                    f"Downloading {url} stopped: {_reason(error)}. Run the command again to resume."
-                ) from error
-            time.sleep(pauses.pop(0))
+    try:
+        with _web(RETRIES).open(url, size=size, cache_type="none") as remote:
+            remote.seek(start)
+            block = remote.read(BLOCK_BYTES)
+        if len(block) != min(BLOCK_BYTES, size - start):
+            raise OSError(f"the file does not have the stated {size:,} bytes")
+        return block
+    except ValueError as error:
+        raise InputError(f"Cannot download {url}: the server ignores byte ranges.") from error
+    except (aiohttp.ClientError, OSError) as error:
+        raise InputError(
+            f"Downloading {url} stopped: {_reason(error)}. Run the command again to resume."
+        ) from error
 
 
-def _web() -> HTTPFileSystem:
+def _web(retries: int) -> HTTPFileSystem:
     # trust_env honours HTTPS_PROXY. Only silence times out, so a slow line still gets there.
     timeout = aiohttp.ClientTimeout(sock_connect=30, sock_read=60)
-    return HTTPFileSystem(client_kwargs={"trust_env": True, "timeout": timeout})
+    return HTTPFileSystem(
+        client_kwargs={"trust_env": True, "timeout": timeout},
+        retries=retries,
+        retry_wait=FIRST_WAIT_SECONDS,
+    )
 
 
 def _reason(error: BaseException) -> str:
