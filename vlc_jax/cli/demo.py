@@ -32,6 +32,7 @@ def run_demo(out: Path, binary: bool, sets: Sequence[str]) -> bool:
     """Returns False if training was told to stop."""
     data = out / "data"
     if binary:
+        # In this order, one pass of the ViT serves both.
         configs = {
             "run": load_config("demo-binary", sets=sets),
             "run-joint": load_config("demo-binary-joint", sets=sets),
