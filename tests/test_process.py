@@ -34,6 +34,16 @@ def command():
 main.main = command
 start()
 """
+READER_LEFT = """
+import os, sys
+from vlc_jax.cli.printing import print_scores
+
+reader, writer = os.pipe()
+os.dup2(writer, 1)
+os.close(reader)
+print_scores({"accuracy": 50.0, "questions": 2})
+print("went on", file=sys.stderr)
+"""
 
 
 def run(program):
@@ -51,3 +61,7 @@ def test_ctrl_c_during_garbage_collection_still_stops_the_command():
 
 def test_a_command_that_froze_its_objects_ends_quietly_and_loses_nothing():
     assert run(FROZEN) == (3, "cleaned up\n", "")
+
+
+def test_a_command_goes_on_quietly_when_its_reader_has_left():
+    assert run(READER_LEFT) == (0, "", "went on\n")

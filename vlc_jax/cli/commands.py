@@ -14,6 +14,7 @@ from vlc_jax.cli.printing import print_comparisons, print_reply, print_scores
 from vlc_jax.config import load_config
 from vlc_jax.errors import InputError
 from vlc_jax.files import is_remote, json_lines, write_whole
+from vlc_jax.terminal import show
 from vlc_jax.vqa import scoring
 from vlc_jax.vqa.datasets import open_dataset
 from vlc_jax.vqa.predictions import read_predictions, write_predictions
@@ -144,7 +145,7 @@ def inspect(arguments: Namespace) -> None:
     from vlc_jax.records.reader import Records
     from vlc_jax.records.summary import summarise
 
-    print("\n".join(summarise(Records(arguments.records))))
+    show("\n".join(summarise(Records(arguments.records))))
 
 
 def import_checkpoint(arguments: Namespace) -> None:

@@ -20,6 +20,7 @@ from vlc_jax.files import read_json
 from vlc_jax.records.reader import Records
 from vlc_jax.report import write_report
 from vlc_jax.run import Run
+from vlc_jax.terminal import show
 from vlc_jax.training.evaluation import Evaluation
 from vlc_jax.training.startup import start_jax
 from vlc_jax.training.trainer import train
@@ -52,10 +53,10 @@ def run_demo(out: Path, binary: bool, sets: Sequence[str]) -> bool:
         scores = evaluation.scores()
         if binary and name == "run":
             scores |= attention_on_objects(evaluation, data)
-        print(f"\n{out / name} on held-out scenes")
+        show(f"\n{out / name} on held-out scenes")
         print_scores(scores)
     write_report([out / name for name in configs], out / "report.html")
-    print(f"\nTry it:\n  {_ask_command(configs['run'], out, records)}")
+    show(f"\nTry it:\n  {_ask_command(configs['run'], out, records)}")
     return True
 
 
@@ -80,7 +81,7 @@ def _draw(data: Path, write: Callable[[Path], None]) -> None:
     if data.exists():
         raise InputError(f"{data} exists, and the demo did not draw it. Choose another --out.")
     data.parent.mkdir(parents=True, exist_ok=True)
-    print(f"Drawing scenes into {data}")
+    show(f"Drawing scenes into {data}")
     with tempfile.TemporaryDirectory(dir=data.parent, prefix=".drawing") as scratch:
         write(drawn := Path(scratch) / "data")
         (drawn / DRAWN).touch()

@@ -4,6 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from vlc_jax.terminal import show
+
 if TYPE_CHECKING:
     from vlc_jax.report.comparison import Comparison
 
@@ -12,12 +14,12 @@ SHADES = " ░▒▓█"
 
 def print_scores(scores: dict[str, Any], as_json: bool = False) -> None:
     if as_json:
-        print(json.dumps(scores))
+        show(json.dumps(scores))
         return
     for name, value in scores.items():
         label = name.replace("_", " ")
         if isinstance(value, dict) and name != "by_question":
-            print(label)
+            show(label)
             for group, figure in value.items():
                 _print_figure(f"  {group}", figure)
         elif isinstance(value, int | float):
@@ -26,9 +28,9 @@ def print_scores(scores: dict[str, Any], as_json: bool = False) -> None:
 
 def _print_figure(label: str, value: float) -> None:
     if isinstance(value, bool):
-        print(f"{label:<46}{'yes' if value else 'no':>8}")
+        show(f"{label:<46}{'yes' if value else 'no':>8}")
     else:
-        print(f"{label:<46}{value:8{',' if isinstance(value, int) else '.2f'}}")
+        show(f"{label:<46}{value:8{',' if isinstance(value, int) else '.2f'}}")
 
 
 def print_comparisons(comparisons: Sequence[Comparison]) -> None:
@@ -39,23 +41,23 @@ def print_comparisons(comparisons: Sequence[Comparison]) -> None:
     columns = [[str(cell or "") for cell in column] for column in zip(*rows, strict=True)]
     padded = [[c.ljust(max(map(len, one))) for c in one] for one in columns if any(one[1:])]
     for row in zip(*padded, strict=True):
-        print("   ".join(row).rstrip())
+        show("   ".join(row).rstrip())
 
 
 def print_reply(reply: dict[str, Any], as_json: bool = False) -> None:
     if as_json:
-        print(json.dumps(reply))
+        show(json.dumps(reply))
         return
-    print("Answers")
+    show("Answers")
     for one in reply["answers"]:
-        print(f"  {one['probability']:.3f}  {one['answer']}")
+        show(f"  {one['probability']:.3f}  {one['answer']}")
     if reply["inferences"]:
-        print(f"Tags: {', '.join(reply['tags']) or '(none)'}\nAttention")
+        show(f"Tags: {', '.join(reply['tags']) or '(none)'}\nAttention")
         for one in reply["inferences"]:
-            print(f"  {one['attention']:.3f}  {one['text'] or '(no inference)'}")
-        print(f"  {reply['question_attention']:.3f}  (the question itself)")
+            show(f"  {one['attention']:.3f}  {one['text'] or '(no inference)'}")
+        show(f"  {reply['question_attention']:.3f}  (the question itself)")
     if grid := reply.get("patch_attention"):
         scale = (len(SHADES) - 1) / max(map(max, grid))
-        print("Attention over the image")
+        show("Attention over the image")
         for row in grid:
-            print("  |" + "".join(3 * SHADES[round(weight * scale)] for weight in row) + "|")
+            show("  |" + "".join(3 * SHADES[round(weight * scale)] for weight in row) + "|")

@@ -12,6 +12,7 @@ from vlc_jax.download.catalog import CATALOG, Archive
 from vlc_jax.download.fetch import fetch, local_size, remote_size
 from vlc_jax.download.unpack import unpack
 from vlc_jax.errors import InputError
+from vlc_jax.terminal import show
 
 
 def download(names: Sequence[str], data: Path) -> None:
@@ -19,7 +20,7 @@ def download(names: Sequence[str], data: Path) -> None:
     wanted = dict.fromkeys(archive for name in names for archive in _archives_of(name))
     missing = [archive for archive in wanted if not archive.is_in(data)]
     if not missing:
-        print(f"Nothing to download: {data} has it all.")
+        show(f"Nothing to download: {data} has it all.")
         return
     sizes = {archive: remote_size(archive.url) for archive in missing}
     downloads = data / ".downloads"
@@ -55,7 +56,7 @@ def _announce(sizes: dict[Archive, int], downloads: Path) -> None:
     # An archive is deleted once unpacked, so the disk holds only one at a time.
     needed = unpacked + max(sizes.values()) - fetched
     free = shutil.disk_usage(downloads).free
-    print(f"To download: {_amount(sum(sizes.values()) - fetched)}", flush=True)
+    show(f"To download: {_amount(sum(sizes.values()) - fetched)}")
     if needed > free:
         raise InputError(
             f"Downloading and unpacking needs about {_amount(needed)}, "
