@@ -17,6 +17,7 @@ from typing import Any
 from baselines.timing import Timing, take_turns
 from vlc_jax.allocator import restart_with_tuned_allocator
 from vlc_jax.files import read_json, write_json
+from vlc_jax.terminal import show
 
 MODULES = {
     "train-step": "vlc_bert",
@@ -81,14 +82,13 @@ def machine() -> dict[str, Any]:
 
 def print_result(name: str, result: dict[str, Any]) -> None:
     where = f"in {result['dtype']} on {result['machine']['device']}"
-    print(f"\n{name}: {result['ratio']:.2f}x tuned PyTorch, {where}")
-    print(f"  {'':<20}{'s / ' + result['unit']:>14}{'range':>22}{'a second':>10}{'peak GB':>9}")
+    show(f"\n{name}: {result['ratio']:.2f}x tuned PyTorch, {where}")
+    show(f"  {'':<20}{'s / ' + result['unit']:>14}{'range':>22}{'a second':>10}{'peak GB':>9}")
     for side, one in result["sides"].items():
         spread = f"{one['fastest']:.4g} to {one['slowest']:.4g}"
-        print(
+        show(
             f"  {side:<20}{one['seconds']:>14.4g}{spread:>22}{one['per_second']:>10.4g}"
-            f"{one['peak_gb']:>9.1f}  {one['settings']}",
-            flush=True,
+            f"{one['peak_gb']:>9.1f}  {one['settings']}"
         )
 
 

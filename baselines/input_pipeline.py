@@ -17,6 +17,7 @@ from vlc_jax.mesh import Devices
 from vlc_jax.records.reader import Records
 from vlc_jax.records.schema import MANIFEST
 from vlc_jax.records.writer import write_records
+from vlc_jax.terminal import show
 
 EPOCHS = 3
 
@@ -39,7 +40,7 @@ def print_rates(records: Records) -> None:
         started, mine = time.perf_counter(), range(epoch * steps, (epoch + 1) * steps)
         for _ in devices.stream(feed, mine):
             pass
-        print(f"epoch {epoch + 1}: {examples / (time.perf_counter() - started):,.0f} examples/s")
+        show(f"epoch {epoch + 1}: {examples / (time.perf_counter() - started):,.0f} examples/s")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from baselines.vlc_bert import VLCBert
 from baselines.workload import Workload, random_weights
 from vlc_jax.config import load_config
 from vlc_jax.mesh import Devices
+from vlc_jax.terminal import show
 from vlc_jax.training.step import Stepper
 from vlc_jax.weights.release import to_release
 
@@ -80,9 +81,9 @@ def _worst(ours: dict, theirs: dict) -> float:
 def main() -> None:
     found = measure()
     labels = {"losses": f"losses over {UPDATES} updates", "weights": "the weights' change in those"}
-    print("parity: largest difference from PyTorch")
+    show("parity: largest difference from PyTorch")
     for name, value in found.items():
-        print(f"  {labels.get(name, name):<32}{value:.1e}  (allowed {TOLERANCES[name]:.0e})")
+        show(f"  {labels.get(name, name):<32}{value:.1e}  (allowed {TOLERANCES[name]:.0e})")
     sys.exit(not all(found[name] < allowed for name, allowed in TOLERANCES.items()))
 
 
