@@ -50,7 +50,7 @@ def prepare(config: Config, data: Path, out: Path, cache: Path) -> None:
     pipeline = Pipeline(context)
     for split, questions in splits.items():
         file = dataset.files("train" if split == "holdout" else split)[0]
-        pipeline.word_pieces.check_lengths(questions, file)
+        pipeline.word_pieces.check(questions, file)
     contents = pipeline.run(dataset, splits, answers)
     if context.workers.is_leader:
         started = time.perf_counter()

@@ -109,6 +109,26 @@ def test_a_missing_model_is_named_before_any_work(prepare_again, tmp_path):
     assert "vlc-jax download okvqa" in prepare_again(data=tmp_path / "empty", code=1)
 
 
+def test_a_language_that_bert_cannot_spell_is_refused_but_a_stray_question_is_not(
+    prepare_again, scenes, tmp_path
+):
+    def write(*questions):
+        image = min(scenes.glob("coco/val2014/*"))
+        rows = ["image,question", *(f"{image},{question}" for question in questions)]
+        (tmp_path / "val.csv").write_text("\n".join(rows), "utf-8")
+
+    english = [f"What is this {number}?" for number in range(99)]
+    write(*english, "这是什么", "สิ่งนี้ใช้ทำอะไร?")
+    message = prepare_again("dataset=custom", data=tmp_path, code=1)
+    assert f"{tmp_path / 'val.csv'} has questions in a script that" in message
+    assert "cannot read: 100, 101. Name multilingual models in text.bert" in message
+    assert computed(message) == {}
+
+    write(*english, "这是什么")
+    prepare_again("dataset=custom", "knowledge.source=none", data=tmp_path)
+    assert len(Records(tmp_path / "records").questions("val")) == 100
+
+
 def test_own_data_without_answers_or_with_too_many_word_pieces(
     cli, prepare_again, scenes, tiny_run, tmp_path
 ):
@@ -117,7 +137,7 @@ def test_own_data_without_answers_or_with_too_many_word_pieces(
     message = prepare_again("dataset=custom", data=tmp_path, code=1)
     assert f"{table} has unusable questions: 1 (has 300 word pieces" in message
 
-    table.write_text(rows + "这是什么", "utf-8")
+    table.write_text(rows + "What is 猫?", "utf-8")
     prepare_again("dataset=custom", "knowledge.source=none", data=tmp_path)
     records = tmp_path / "records"
     assert f"{records} has no answers" in cli(
@@ -161,6 +181,8 @@ def test_ask_agrees_with_predict(cli, pipeline_config, records, scenes, tmp_path
     reply = ask(image, question.text)
     with pytest.raises(InputError, match="The question has 300 word pieces"):
         ask(image, "猫" * 300)
+    with pytest.raises(InputError, match=r"The question is in a script that .* cannot read"):
+        ask(image, "สิ่งนี้ใช้ทำอะไร?")
     assert reply["answer"] == expected["answers"][0]["answer"]
     for mine, other in zip(reply["inferences"], expected["inferences"], strict=True):
         assert (mine["text"], mine["attention"]) == (
