@@ -6,6 +6,8 @@ import numpy as np
 from transformers import AutoTokenizer
 
 from preprocess.context import Context
+from vlc_jax.config import settings
+from vlc_jax.config.bert import bert_config
 from vlc_jax.errors import InputError, some_of
 from vlc_jax.files import digest
 from vlc_jax.records.schema import MOST_WORD_PIECES, SpecialTokens
@@ -19,6 +21,8 @@ MOST_UNREADABLE = 0.01
 class WordPieces:
     def __init__(self, context: Context) -> None:
         bert = context.find(context.config.text.bert, "text.bert")
+        if isinstance(context.config.model, settings.VLCBert):
+            bert_config(bert.source)  # Training would refuse another architecture, hours later.
         # A question that spells out "[MASK]" is text like any other.
         tokenizer = AutoTokenizer.from_pretrained(bert.source, split_special_tokens=True)
         self._name, self._tokenizer = context.config.text.bert, tokenizer

@@ -109,6 +109,13 @@ def test_a_missing_model_is_named_before_any_work(prepare_again, tmp_path):
     assert "vlc-jax download okvqa" in prepare_again(data=tmp_path / "empty", code=1)
 
 
+def test_an_encoder_other_than_bert_is_refused_before_the_work(prepare_again, tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "xlm-roberta"}')
+    message = prepare_again(f"text.bert={tmp_path}", code=1)
+    assert f"text.bert: '{tmp_path}' is of type xlm-roberta" in message
+    assert computed(message) == {}
+
+
 def test_a_language_that_bert_cannot_spell_is_refused_but_a_stray_question_is_not(
     prepare_again, scenes, tmp_path
 ):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from vlc_jax.config import Config, settings
+from vlc_jax.config.bert import check_starts_from
 from vlc_jax.data.batch import Plan
 from vlc_jax.data.sequences import SequenceFeed
 from vlc_jax.errors import InputError
@@ -46,6 +47,7 @@ class VLCBertFamily:
     def starting_weights(self, records: Records, parent: Parent | None) -> Weights:
         shapes = self.blueprint.shapes
         if parent is None:
+            check_starts_from(self.model, self.config.text.bert)
             weights = read_bert(self.config.text.bert, self.model.layers, shapes)
         else:
             weights = self._inherit(parent)
