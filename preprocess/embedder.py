@@ -8,6 +8,7 @@ import torch
 
 from preprocess.context import Context
 from preprocess.stage import Compute
+from vlc_jax.errors import InputError
 
 BATCH_SIZE = 64
 
@@ -15,7 +16,12 @@ BATCH_SIZE = 64
 def load_sentence_model(source: str, device: torch.device, dtype: torch.dtype) -> Any:
     from sentence_transformers import SentenceTransformer
 
-    return SentenceTransformer(source, device=str(device)).to(dtype)
+    model = SentenceTransformer(source, device=str(device)).to(dtype)
+    try:
+        encode(model, [""])  # Models of other kinds load too, and fail only when used.
+    except ValueError as error:
+        raise InputError(f"'{source}' cannot embed sentences: {error}") from error
+    return model
 
 
 def encode(model: Any, texts: list[str]) -> torch.Tensor:

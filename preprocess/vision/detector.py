@@ -131,12 +131,12 @@ def _ultralytics(source: str, size: int, device: torch.device, cache: Path) -> D
 def _transformers(source: str, size: int, device: torch.device) -> Detector:
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
+    model = AutoModelForObjectDetection.from_pretrained(source, dtype=torch.float32).to(device)
     processor = AutoImageProcessor.from_pretrained(source)
     if processor.size.get("shortest_edge"):  # Others, such as RT-DETR, have one fixed size.
         processor = AutoImageProcessor.from_pretrained(
             source, size={"shortest_edge": size, "longest_edge": 2 * size}
         )
-    model = AutoModelForObjectDetection.from_pretrained(source, dtype=torch.float32).to(device)
 
     @torch.inference_mode()
     def detect_alike(images: list[Image.Image]) -> list[Detections]:

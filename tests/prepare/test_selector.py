@@ -11,6 +11,7 @@ from preprocess.embedder import encode, load_sentence_model
 from preprocess.knowledge import selector
 from preprocess.workers import Workers
 from vlc_jax.config import settings
+from vlc_jax.errors import InputError
 from vlc_jax.vqa.questions import Question
 
 QUESTION = Question(1, "what is this", "image", ("x",))
@@ -76,6 +77,14 @@ def test_ances_head_survives_tuning_and_bfloat16(tiny_bert, tmp_path):
     for dtype, error in ((torch.float32, 1e-4), (torch.bfloat16, 0.1)):
         model = load_sentence_model(str(tmp_path / "tuned"), torch.device("cpu"), dtype)
         torch.testing.assert_close(encode(model, [QUESTION.text]), by_hand, rtol=0, atol=error)
+
+
+def test_a_model_that_cannot_embed_sentences_is_named(tiny_bert, tmp_path):
+    folder = shutil.copytree(tiny_bert, tmp_path / "like-gpt2")
+    transformers.AutoTokenizer.from_pretrained(folder, pad_token=None).save_pretrained(folder)
+    with pytest.raises(InputError, match=r"like-gpt2' cannot embed sentences: .*padding token"):
+        tune(folder, tmp_path / "tuned")
+    assert not (tmp_path / "tuned").exists()
 
 
 def test_interrupted_tuning_resumes_to_the_same_weights(tiny_bert, tmp_path, monkeypatch):
