@@ -1,5 +1,6 @@
 """Runs the stages that a config asks for, and gives each image and question as a record."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,7 +16,10 @@ from preprocess.word_pieces import WordPieces
 from vlc_jax.records.contents import Contents
 from vlc_jax.records.schema import VocabularyFile, Widths
 from vlc_jax.vqa.datasets import Dataset
+from vlc_jax.vqa.datasets.coco import OnCoco
 from vlc_jax.vqa.questions import Question
+
+log = logging.getLogger(__name__)
 
 
 class Pipeline:
@@ -36,9 +40,14 @@ class Pipeline:
         self, dataset: Dataset, splits: Mapping[str, Sequence[Question]], answers: list[str]
     ) -> Contents:
         context = self._context
+        splits = {
+            name: split
+            for name, split in splits.items()
+            if not (name == "test" and len(splits) > 1 and self._was_never_fetched(dataset, split))
+        }
         questions = [question for split in splits.values() for question in split]
         images = list(dict.fromkeys(question.image for question in questions))
-        paths = locate_images(dataset, images) if self._vision.needs_files else {}
+        paths = locate_images(dataset, splits) if self._vision.needs_files else {}
         context.depends_on(paths.values())
 
         splits = mark_subset(context, splits)
@@ -73,6 +82,21 @@ class Pipeline:
             notes=context.notes,
             selector=context.selector,
         )
+
+    def _was_never_fetched(self, dataset: Dataset, test: Sequence[Question]) -> bool:
+        """A-OKVQA's test questions come with the others, but their images are a download apart."""
+        if not isinstance(dataset, OnCoco):
+            return False
+        images = {question.image for question in test}
+        if self._bottom_up and not any(map(self._bottom_up.has, images)):
+            cause, awaited = "no bottom-up features.", self._bottom_up.folders()
+        elif self._vision.needs_files and not any(map(dataset.find_image, images)):
+            cause, awaited = f"no images. {dataset.how_to_get('test')}", dataset.possible_folders()
+        else:
+            return False
+        self._context.depends_on(awaited)
+        log.warning("The test split is left out, as it has %s", cause)
+        return True
 
     def _embed(self, questions: Sequence[Question], answers: list[str]) -> dict[str, Any]:
         """Embeds every text, and returns the vectors that belong to no one question."""

@@ -1,6 +1,7 @@
 """Imports bottom-up region features: headerless TSV files, or one JSON file an image."""
 
 import base64
+import functools
 import logging
 from collections import defaultdict
 from pathlib import Path
@@ -52,14 +53,16 @@ class BottomUp:
             "bottom-up", [], lambda: lambda chunk: [*map(_read, chunk)], 256
         )
 
+    def has(self, image: str) -> bool:
+        return _id_of(image) in self._listing[0]
+
+    def folders(self) -> list[Path]:
+        """Those that change when features are added."""
+        return [self._root, *filter(Path.is_dir, self._root.glob("*"))]
+
     def run(self, images: list[str]) -> None:
-        if not self._root.exists():
-            raise InputError(
-                f"{self._root} is missing. Put the bottom-up features there, or name their "
-                "folder or TSV file with vision.bottom_up."
-            )
-        places, nameless = self._find_all()
-        ids = {image: Path(image).stem.lstrip("0") for image in images}
+        places, nameless = self._listing
+        ids = {image: _id_of(image) for image in images}
         owners = {key: image for image, key in ids.items()}
         if twin := next((image for image in images if owners[ids[image]] != image), None):
             raise InputError(
@@ -87,14 +90,21 @@ class BottomUp:
     def features(self, image: str) -> dict[str, Any]:
         return self._stage[self._places[image]]
 
-    def _find_all(self) -> tuple[dict[str, list[_Place]], list[str]]:
+    @functools.cached_property
+    def _listing(self) -> tuple[dict[str, list[_Place]], list[str]]:
+        """Where each image's features are, and the rows that name no image."""
+        if not self._root.exists():
+            raise InputError(
+                f"{self._root} is missing. Put the bottom-up features there, or name their "
+                "folder or TSV file with vision.bottom_up."
+            )
         # Globbed by level, because `**` does not follow the links that large data is kept behind.
         files = [self._root, *sorted(self._root.glob("*")), *sorted(self._root.glob("*/*"))]
         places, nameless = defaultdict(list), []
         for name, stamp in stamps(file for file in files if file.is_file()).items():
             file = Path(name)
             if file.suffix.lower() == ".json":
-                places[file.stem.lstrip("0")].append(_Place(name, stamp))
+                places[_id_of(name)].append(_Place(name, stamp))
             elif ".tsv" in file.name.lower():  # The originals are named like train.tsv.0.
                 offset = 0
                 with file.open("rb") as rows:
@@ -107,6 +117,10 @@ class BottomUp:
                             nameless.append(place.name)
                         offset += len(row)
         return places, nameless
+
+
+def _id_of(name: str) -> str:
+    return Path(name).stem.lstrip("0")
 
 
 def _read(place: _Place) -> dict[str, Any] | InputError:

@@ -1,6 +1,6 @@
 """The stages that work on image files: detect, then pool features or keep the pixels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -22,13 +22,14 @@ from vlc_jax.vqa.questions import Question
 CHUNK = 32
 
 
-def locate_images(dataset: Dataset, images: list[str]) -> dict[str, Path]:
-    found = {image: dataset.find_image(image) for image in images}
-    if missing := [image for image in images if found[image] is None]:
+def locate_images(dataset: Dataset, splits: Mapping[str, Sequence[Question]]) -> dict[str, Path]:
+    split_of = {question.image: split for split in splits for question in splits[split]}
+    found = {image: dataset.find_image(image) for image in split_of}
+    if missing := [image for image in found if found[image] is None]:
         places = " or ".join(map(str, dataset.image_paths(missing[0])))
         raise InputError(
-            f"{len(missing):,} of {len(images):,} images are missing: {some_of(missing, 20)}. "
-            f"The first should be at {places}. {dataset.how_to_get()}"
+            f"{len(missing):,} of {len(found):,} images are missing: {some_of(missing, 20)}. "
+            f"The first should be at {places}. {dataset.how_to_get(split_of[missing[0]])}"
         )
     return {image: path for image, path in found.items() if path}
 

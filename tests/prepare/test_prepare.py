@@ -15,6 +15,7 @@ import pytest
 
 from preprocess.datasets.scenes import write_balanced_scenes
 from preprocess.prepare import prepare
+from tests.prepare.test_bottom_up import entry
 from tests.tiny import write_tiny_vit
 from vlc_jax.ask import Answerer
 from vlc_jax.cli.main import main
@@ -99,6 +100,39 @@ def test_bad_images_are_all_named_and_the_rest_is_kept(prepare_again, scenes, tm
     for file, content in originals.items():
         file.write_bytes(content)
     assert computed(prepare_again("vision.detector_size=40", data=data))["detect"] == 2
+
+
+@pytest.mark.parametrize("features", ["grid", "bottom-up"])
+def test_a_test_split_waits_for_its_images(prepare_again, scenes, tmp_path, features):
+    def add_image(folder, number):
+        photo = data / f"coco/{folder}2017/{number:012}.jpg"
+        regions = data / f"vgbua_res101_precomputed/{folder}/{number}.json"
+        for file in photo, regions:
+            file.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(min(scenes.glob("coco/val2014/*")), photo)
+        regions.write_text(json.dumps(entry(number)))
+
+    def attempt(code=0):
+        sets = "dataset=aokvqa", "knowledge.source=none", "model.inferences=0"
+        return prepare_again(*sets, f"vision.features={features}", data=data, code=code)
+
+    data = tmp_path / "data"
+    (data / "aokvqa").mkdir(parents=True)
+    asked = {"question": "What?", "choices": ["sun"], "difficult_direct_answer": False}
+    asked |= {"direct_answers": ["sun"], "correct_choice_idx": 0}
+    for split, images in {"train": [1], "test": [2, 3]}.items():
+        questions = [asked | {"question_id": str(image), "image_id": image} for image in images]
+        (data / f"aokvqa/aokvqa_v1p0_{split}.json").write_text(json.dumps(questions))
+    add_image("train", 1)
+    assert "The test split is left out" in attempt()
+    assert [*Records(tmp_path / "records").manifest.splits] == ["train"]
+
+    add_image("test", 2)
+    cure = "download aokvqa-test" if features == "grid" else "no features for coco/3"
+    assert cure in attempt(code=1)
+    add_image("test", 3)
+    attempt()
+    assert len(Records(tmp_path / "records").examples("test")) == 2
 
 
 def test_a_missing_model_is_named_before_any_work(prepare_again, tmp_path):

@@ -55,9 +55,9 @@ class Dataset(abc.ABC):
             raise InputError(f"{self.files('train')[0]} is missing. {self.how_to_get()}")
         return found
 
-    def how_to_get(self) -> str:
+    def how_to_get(self, split: str = "train") -> str:
         if self.is_downloadable:
-            return how_to_fetch(self.name, self.data)
+            return how_to_fetch(f"{self.name}-test" if split == "test" else self.name, self.data)
         return "Check the folder given as --data."
 
     def questions(self, split: str) -> list[Question]:

@@ -9,9 +9,12 @@ FOLDERS = ("train2014", "val2014", "train2017", "val2017", "test2015", "test2017
 
 
 class OnCoco(Dataset):
+    def possible_folders(self) -> list[Path]:
+        return [root / name for root in (self.data / "coco", self.data) for name in FOLDERS]
+
     @functools.cached_property
     def _folders(self) -> list[Path]:
-        usual = [root / name for root in (self.data / "coco", self.data) for name in FOLDERS]
+        usual = self.possible_folders()
         return [folder for folder in usual if folder.is_dir()] or usual[:1]
 
     def image_paths(self, image: str) -> list[Path]:

@@ -36,7 +36,7 @@ class Custom(Dataset):
     def image_paths(self, image: str) -> list[Path]:
         return [Path(image)]
 
-    def how_to_get(self) -> str:
+    def how_to_get(self, split: str = "train") -> str:
         return (
             "Own data is a folder with train.csv and val.csv, whose columns are image (a path "
             "from that folder), question and answer."
