@@ -64,12 +64,15 @@ def compare(
 def machine() -> dict[str, Any]:
     import jax
 
+    from baselines.learner import DEVICE
     from vlc_jax.models.hardware import cpu_info, resolve_dtype
 
     names = re.findall(r"model name\s*: (.*)", cpu_info())
     return {
         "platform": jax.default_backend(),
         "device": jax.devices()[0].device_kind,
+        "devices": jax.device_count(),
+        "pytorch_device": DEVICE.type,
         "default_dtype": resolve_dtype("auto"),
         "processor": f"{os.cpu_count()} x {names[0] if names else platform.processor()}",
         "python": platform.python_version(),
@@ -80,8 +83,20 @@ def machine() -> dict[str, Any]:
     }
 
 
-def print_result(name: str, result: dict[str, Any]) -> None:
-    where = f"in {result['dtype']} on {result['machine']['device']}"
+def hardware_of(here: dict[str, Any]) -> str:
+    """Says what the ratios were measured on, and refuses a GPU that only one side would use."""
+    if (here["platform"] == "gpu") != (here["pytorch_device"] == "cuda"):
+        sys.exit(
+            f"JAX would run on {here['platform']} and PyTorch on {here['pytorch_device']}. "
+            "Install both for CUDA, or set JAX_PLATFORMS=cpu and CUDA_VISIBLE_DEVICES=-1."
+        )
+    if here["platform"] == "tpu":
+        return f"{here['devices']} x {here['device']}, against PyTorch on the host's CPU"
+    return here["device"]
+
+
+def print_result(name: str, result: dict[str, Any], hardware: str) -> None:
+    where = f"in {result['dtype']} on {hardware}"
     show(f"\n{name}: {result['ratio']:.2f}x tuned PyTorch, {where}")
     show(f"  {'':<20}{'s / ' + result['unit']:>14}{'range':>22}{'a second':>10}{'peak GB':>9}")
     for side, one in result["sides"].items():
@@ -105,14 +120,17 @@ def main() -> None:
         parser.error(f"unknown: {', '.join(unknown)}")
     # Both sides are on the GPU at once, and JAX would otherwise take most of it.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # The baselines use one GPU, where ours would spread over all.
+    os.environ["CUDA_VISIBLE_DEVICES"] = os.getenv("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
-    if "parity" in names and subprocess.run([sys.executable, "-m", "baselines.parity"]).returncode:
-        sys.exit("The two sides compute different things, so their speeds are not compared.")
     # Asked in another process, so that this one holds no accelerator.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         here = pool.submit(machine).result()
+    hardware = hardware_of(here)
+    if "parity" in names and subprocess.run([sys.executable, "-m", "baselines.parity"]).returncode:
+        sys.exit("The two sides compute different things, so their speeds are not compared.")
     dtype = arguments.dtype or here["default_dtype"]
     results = read_json(arguments.out, dict) if arguments.out.exists() else {}
     skipped = set() if here["platform"] == "gpu" else FOR_GPUS - {*arguments.names}
@@ -120,7 +138,7 @@ def main() -> None:
         print(f"\nTiming {name}", file=sys.stderr)
         results[name] = compare(name, dtype, arguments.rounds, not arguments.tuned_only, skipped)
         results[name]["machine"] = here
-        print_result(name, results[name])
+        print_result(name, results[name], hardware)
         write_json(arguments.out, results, indent=2)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import importlib
 import multiprocessing
 import re
@@ -60,6 +61,7 @@ def fastest[T](candidates: Iterable[T], set_up: Callable[[T], Work], rounds: int
     """The candidate whose best call is quickest. One is in memory at a time."""
 
     def best_time(key: T) -> float:
+        gc.collect()  # A compiled model refers to itself, and so outlives its turn.
         work = set_up(key)
         best = min(seconds(work) for _ in range(rounds))
         print(f"  tried {key}: {best:.3f} s", file=sys.stderr)
@@ -113,6 +115,7 @@ def _serve(pipe: Connection, module: str, benchmark: str, name: str, dtype: str)
 
 def _forget_peak() -> None:
     """A sweep for the best settings must not count against the side that made it."""
+    gc.collect()
     if _torch_uses_gpu():
         sys.modules["torch"].cuda.empty_cache()
         sys.modules["torch"].cuda.reset_peak_memory_stats()
