@@ -12,11 +12,12 @@ import jax
 
 from preprocess.prepare import prepare
 from vlc_jax.cache import cache_folder
-from vlc_jax.config import Config, override, settings
+from vlc_jax.config import Config, differences, override, settings
 from vlc_jax.errors import InputError
 from vlc_jax.records.contents import preparing_settings
 from vlc_jax.records.reader import Records
 from vlc_jax.records.schema import SELECTOR
+from vlc_jax.records.writer import is_records
 from vlc_jax.report import write_report
 from vlc_jax.report.comparison import Comparison
 from vlc_jax.report.outcome import outcome_of
@@ -63,9 +64,11 @@ def run_ablations(
     # All preparing comes first, because JAX keeps most of a GPU's memory once it starts.
     alike = {n for n in variants if preparing_settings(variants[n]) == preparing_settings(config)}
     records = {name: out / (FULL if name in alike else name) / "records" for name in variants}
-    for name in variants:
-        if name == FULL or name not in alike:
-            prepare(variants[name], data, records[name], cache_folder())
+    prepared = [name for name in variants if name == FULL or name not in alike]
+    for name in prepared:
+        _check_not_in_use(records[name], variants[name])
+    for name in prepared:
+        prepare(variants[name], data, records[name], cache_folder())
 
     start_jax()
     runs = []
@@ -110,6 +113,17 @@ def choose_variants(config: Config, only: Sequence[str]) -> dict[str, Config]:
         elif only:
             log.info("Leaving out %s, which would repeat another variant.", name)
     return variants
+
+
+def _check_not_in_use(records: Path, config: Config) -> None:
+    """Other settings must not replace the records that earlier runs were trained on."""
+    if is_records(records) and any(records.parent.glob("seed-*")):
+        changes = differences(preparing_settings(config), Records(records).manifest.settings)
+        if changes:
+            raise InputError(
+                f"{records.parent} holds runs on other records: {'; '.join(changes.values())}. "
+                "Choose a new folder."
+            )
 
 
 def _free_space(run: Path, keep_model: bool) -> None:
