@@ -11,8 +11,11 @@ from preprocess.stage import Compute, Stage
 from preprocess.workers import Workers
 from vlc_jax.config import Config
 from vlc_jax.errors import InputError
+from vlc_jax.files import digest, file_digest
 from vlc_jax.hub import model_file
 from vlc_jax.vqa.datasets.base import how_to_fetch
+
+WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt")
 
 
 class Pretrained(NamedTuple):
@@ -48,6 +51,13 @@ class Context:
         files = sorted(file for file in (path, *path.rglob("*")) if file.is_file())
         self.depends_on(files)
         return Pretrained(str(path), stamps(files))
+
+    def by_weights(self, name: str) -> str:
+        """A name that, for a local model, follows its weights rather than its path."""
+        model = self.local(name)
+        files = [Path(file) for file in model.stamps] if model else []
+        weights = [file_digest(file) for file in files if file.suffix in WEIGHT_SUFFIXES]
+        return f"weights {digest(weights)}" if weights else name
 
     def find(self, name: str, setting: str) -> Pretrained:
         """Checks now that a model can be had, rather than hours later when its stage starts."""

@@ -1,6 +1,6 @@
 """Vectors for questions, inferences and answers."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -34,8 +34,7 @@ def encode(model: Any, texts: list[str]) -> torch.Tensor:
 class Embedder:
     def __init__(self, context: Context, name: str) -> None:
         self._workers, self._pooling = context.workers, context.config.text.pooling
-        self._model = context.find(name, "text.embedder")
-        self.description = name if self._pooling == "sentence" else f"pooler of {name}"
+        self._name, self._model = name, context.find(name, "text.embedder")
         settings = [self._model, self._pooling, context.workers.dtype_name]
         context.notes["dtype"] = context.workers.dtype_name
         self.stage = context.stage("embed", settings, self._load, chunk=2048)
@@ -43,6 +42,9 @@ class Embedder:
     @property
     def width(self) -> int:
         return len(self.stage[""])
+
+    def describe(self, name_of: Callable[[str], str]) -> str:
+        return ("" if self._pooling == "sentence" else "pooler of ") + name_of(self._name)
 
     def run(self, texts: Iterable[str]) -> None:
         self.stage.run(["", *texts])

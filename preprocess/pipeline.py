@@ -14,7 +14,7 @@ from preprocess.subset import mark_subset
 from preprocess.vision.stages import Vision, locate_images
 from preprocess.word_pieces import WordPieces
 from vlc_jax.records.contents import Contents
-from vlc_jax.records.schema import VocabularyFile, Widths
+from vlc_jax.records.schema import BY_WEIGHTS, VocabularyFile, Widths
 from vlc_jax.vqa.datasets import Dataset
 from vlc_jax.vqa.datasets.coco import OnCoco
 from vlc_jax.vqa.questions import Question
@@ -35,6 +35,7 @@ class Pipeline:
             self._knowledge = Knowledge(context, self._vision.tags)
         elif config.knowledge.source == "authors":
             self._knowledge = AuthorsInferences(context)
+        self._inputs = self._describe_inputs()
 
     def run(
         self, dataset: Dataset, splits: Mapping[str, Sequence[Question]], answers: list[str]
@@ -62,7 +63,7 @@ class Pipeline:
         first = self._image_record(images[0])
         return Contents(
             config=context.config,
-            inputs=self._inputs(),
+            inputs=self._inputs,
             widths=Widths(
                 word_pieces=self.word_pieces.count,
                 features=first["features"].shape[1] if "features" in first else 0,
@@ -110,14 +111,18 @@ class Pipeline:
         self._embedder.run(texts)
         return {name: self._embedder.vectors(some) for name, some in shared.items()}
 
-    def _inputs(self) -> dict[str, str]:
-        makers: dict[str, Any] = {
-            "tokenizer": self.word_pieces,
-            "features": self._vision,
-            "embedder": self._embedder,
-            "inferences": self._knowledge,
-        }
-        return {kind: maker.description for kind, maker in makers.items() if maker}
+    def _describe_inputs(self) -> dict[str, str]:
+        inputs, by_weights = {"tokenizer": self.word_pieces.description}, {}
+        for kind, maker in (("features", self._vision), ("embedder", self._embedder)):
+            if maker:
+                inputs[kind] = maker.describe(str)
+                if (exact := maker.describe(self._context.by_weights)) != inputs[kind]:
+                    by_weights[kind] = exact
+        if by_weights:
+            self._context.notes[BY_WEIGHTS] = by_weights
+        if self._knowledge:
+            inputs["inferences"] = self._knowledge.description
+        return inputs
 
     def _image_record(self, image: str) -> dict[str, Any]:
         return {"name": image, **(self._bottom_up or self._vision).features(image)}

@@ -11,6 +11,7 @@ from preprocess.context import Context
 from preprocess.stage import REVISION
 from preprocess.workers import Workers
 from vlc_jax.config import Config
+from vlc_jax.errors import InputError
 from vlc_jax.files import digest
 from vlc_jax.records.contents import preparing_settings
 from vlc_jax.records.writer import check_writable, is_records, write_records
@@ -41,6 +42,8 @@ def prepare(config: Config, data: Path, out: Path, cache: Path) -> None:
     splits, extra = read_splits(
         dataset, holdout=settings.holdout, extra=settings.extra_scenes, seed=settings.seed
     )
+    if config.text.embedder is None and any(split[0].choices for split in splits.values()):
+        raise InputError(f"The multiple choice of {config.dataset} needs a text.embedder.")
     if extra:
         context.notes["extra_questions"] = extra
     answers = _vocabulary(context, dataset, splits.get("train", []))

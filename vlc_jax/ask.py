@@ -27,6 +27,7 @@ from vlc_jax.records.memory import MemoryRecords
 from vlc_jax.records.schema import SELECTOR
 from vlc_jax.run import Run
 from vlc_jax.training.evaluation import load_model
+from vlc_jax.training.fit import check_records
 from vlc_jax.training.inference import Forward, Predictor
 from vlc_jax.training.startup import start_jax
 from vlc_jax.vqa.datasets.custom import Custom
@@ -47,7 +48,7 @@ class Answerer:
                 f"{run} reads imported features or inferences, which a new image lacks."
             )
         start_jax()
-        self._family, weights = load_model(self._run, devices := Devices())
+        self._family, weights, _ = load_model(self._run, devices := Devices())
         self._weights = self._family.blueprint.for_inference(weights)
         self._forward = Forward(self._family, devices)
         self._pipeline: Pipeline | None = None
@@ -81,7 +82,7 @@ class Answerer:
             raise InputError(f"The question {fault}.")
         records = MemoryRecords(pipeline.run(Custom(Path()), {"test": [question]}, answers=[]))
         if self._pipeline is None:
-            self._run.check_fit(records, self._family.inputs)
+            check_records(self._run, records, self._family.inputs)
             self._pipeline = pipeline
         return records
 

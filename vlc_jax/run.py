@@ -2,31 +2,29 @@
 
 import functools
 import importlib.metadata
-import logging
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
 from etils import epath
 
-from vlc_jax.config import Config, differences, override
+from vlc_jax.config import Config, override
 from vlc_jax.errors import InputError
 from vlc_jax.files import exists, read_json, read_text, write_json
-from vlc_jax.records.reader import Records, check_version
-from vlc_jax.records.schema import SELECTOR, Widths
-
-log = logging.getLogger(__name__)
+from vlc_jax.records.reader import check_version
+from vlc_jax.records.schema import Widths
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
 METRICS = "metrics.jsonl"
-WIDTH_OF_INPUT = {"tokenizer": "word_pieces", "features": "features", "embedder": "embedding"}
 PACKAGES = ("vlc-jax", "jax", "flax", "optax", "orbax-checkpoint")
 
 
 class Ancestor(msgspec.Struct, frozen=True):
     run: str
     id: str
+    # The step whose weights were taken, if it had not finished by then.
+    unfinished_at: int | None = None
 
 
 class RunManifest(msgspec.Struct, frozen=True):
@@ -41,6 +39,8 @@ class RunManifest(msgspec.Struct, frozen=True):
     records_folder: str | None = None
     # The records' notes: what `ask` needs to run the same stages.
     prepared: dict[str, Any] = {}
+    # The digest of a ViT that the weights depend on, but do not include.
+    frozen_vit: str | None = None
     # The parent first.
     ancestors: list[Ancestor] = []
     has_unknown_history: bool = False
@@ -79,35 +79,6 @@ class Run:
     def trained_images(self) -> set[str]:
         """The names and the digests of the images that this run and its ancestors trained on."""
         return read_json(self.folder / "trained_images.json", set[str])
-
-    def check_fit(self, records: Records, inputs: Iterable[str]) -> None:
-        """Refuses records whose `inputs` came from other models than the run's did."""
-        mine = {key: self.manifest.inputs[key] for key in inputs if key in self.manifest.inputs}
-        theirs = {key: records.manifest.inputs.get(key) for key in mine}
-        changes = differences(mine, theirs)
-        # Other sentences in the same embedding space are still a valid input.
-        if change := changes.pop("inferences", None):
-            log.warning(
-                "%s was made otherwise than %s was trained: %s.",
-                records.folder,
-                self.folder,
-                change,
-            )
-        lacks_selector = SELECTOR in self.manifest.prepared.keys() - records.manifest.notes.keys()
-        if lacks_selector and "inferences" in inputs:
-            log.warning(
-                "%s was trained with a fine-tuned selector, and %s was ranked without one. "
-                "Prepare with the training split in the data folder.",
-                self.folder,
-                records.folder,
-            )
-        faults = list(changes.values())
-        for key, width in WIDTH_OF_INPUT.items():
-            need, have = (getattr(m.widths, width) for m in (self.manifest, records.manifest))
-            if key in inputs and need not in (0, have):
-                faults.append(f"the {width} width is {have}, not {need}")
-        if faults:
-            raise InputError(f"{records.folder} does not fit {self.folder}: {'; '.join(faults)}.")
 
 
 def check_empty(folder: epath.Path) -> None:

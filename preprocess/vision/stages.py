@@ -1,6 +1,6 @@
 """The stages that work on image files: detect, then pool features or keep the pixels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -52,15 +52,17 @@ class Vision:
     def needs_files(self) -> bool:
         return bool(self._detect or self._features)
 
-    @property
-    def description(self) -> str:
+    def describe(self, name_of: Callable[[str], str]) -> str:
         vision = self._settings
-        backbone = vision.backbone + (f" at {vision.backbone_size}" if vision.backbone_size else "")
-        detector = f"{vision.detector} at {vision.detector_size}"
-        return {
-            "boxes": f"boxes of {detector}, pooled from {backbone}",
-            "grid": f"{vision.grid} x {vision.grid} grid of {backbone}",
-        }.get(vision.features, vision.features)
+        if vision.features not in ("boxes", "grid"):
+            return vision.features
+        size = f" at {vision.backbone_size}" if vision.backbone_size else ""
+        backbone = name_of(vision.backbone) + size
+        if vision.features == "grid":
+            return f"{vision.grid} x {vision.grid} grid of {backbone}"
+        return (
+            f"boxes of {name_of(vision.detector)} at {vision.detector_size}, pooled from {backbone}"
+        )
 
     def run(self, paths: Mapping[str, Path]) -> None:
         with ThreadPoolExecutor() as pool:

@@ -5,6 +5,7 @@ from preprocess.datasets.scenes import write_knowledge_scenes
 from tests.tiny import WIDTHS
 from vlc_jax import ablations
 from vlc_jax.config import load_config
+from vlc_jax.records.reader import Records
 from vlc_jax.records.writer import write_records
 from vlc_jax.run import Run
 
@@ -39,6 +40,10 @@ def test_ablations_share_records_free_the_disk_and_resume(
     assert cli(*command) == table
     assert logs == {path: path.read_bytes() for path in logs}
     assert "holds another run" in cli(*command, "--set", "train.epochs=2", fails=True)
+    assert "runs on other records" in cli(*command, "--set", "vision.grid=2", fails=True)
+    assert Records(out / "full/records").manifest.settings["vision"]["grid"] == 3
+    emptied = ["evaluate", out / "no-commonsense/seed-3", "--records", out / "full/records"]
+    assert "weights were deleted" in cli(*emptied, fails=True)
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def float32_batch(case, run, family, packed):
 )
 def test_both_sides_match_the_authors(case, model, packed):
     run, devices, expected = Run(case / model, EXACT), Devices(), EXPECTED[model]
-    family, weights = load_model(run, devices)
+    family, weights, _ = load_model(run, devices)
     batch = float32_batch(case, run, family, packed)
     assert (len(batch.example) < 6) == packed
     np.testing.assert_allclose(

@@ -12,6 +12,7 @@ import time
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from preprocess.datasets.scenes import write_balanced_scenes
 from preprocess.prepare import prepare
@@ -188,6 +189,37 @@ def test_own_data_without_answers_or_with_too_many_word_pieces(
     assert f"{table} has no answers" in message
 
 
+def double_weights(model):
+    tensors = safetensors.numpy.load_file(file := model / "model.safetensors")
+    for value in tensors.values():
+        value *= 2
+    safetensors.numpy.save_file(tensors, file)
+
+
+def test_a_local_model_is_known_by_its_weights(cli, pipeline_config, records, scenes, tmp_path):
+    run, image = tmp_path / "run", min(scenes.glob("coco/val2014/*"))
+    options = ["--records", records.folder, "--out", run, "--set", "train.epochs=1"]
+    cli("train", pipeline_config, *options)
+    original = Run(run).config.vision.backbone
+    moved = shutil.copytree(original, tmp_path / "moved")
+    command = ["ask", run, image, "What is this?"]
+    assert cli(*command, "--set", f"vision.backbone={moved}") == cli(*command)
+
+    double_weights(moved)
+    manifest = run / "run.json"
+    manifest.write_text(manifest.read_text().replace(original, str(moved)))
+    assert "with other weights" in cli(*command, fails=True)
+
+
+def test_multiple_choice_needs_an_embedder(prepare_again, tmp_path):
+    asked = {"question_id": "1", "image_id": 1, "question": "What?", "choices": ["sun"]}
+    (tmp_path / "aokvqa").mkdir()
+    file = tmp_path / "aokvqa/aokvqa_v1p0_test.json"
+    file.write_text(json.dumps([asked | {"difficult_direct_answer": False}]))
+    sets = "dataset=aokvqa", "knowledge.source=none", "text.embedder=null"
+    assert "needs a text.embedder" in prepare_again(*sets, data=tmp_path, code=1)
+
+
 def test_ask_agrees_with_predict(cli, pipeline_config, records, scenes, tmp_path, monkeypatch):
     run, details = tmp_path / "run", tmp_path / "details.jsonl"
     cli(
@@ -260,6 +292,13 @@ def test_binary_models_stop_early_and_keep_the_best_epoch(cli, tiny_bert, tmp_pa
         0,
     )
     assert "pair_accuracy" in scores
+
+    if "freeze_vit" not in setting:
+        moved = (tmp_path / "vit").rename(tmp_path / "moved")
+        command = ["evaluate", run, "--records", records, "--set", f"model.vit={moved}"]
+        cli(*command)
+        double_weights(moved)
+        assert "model.vit is not the ViT" in cli(*command, fails=True)
 
 
 def start(pipeline_config, scenes, folder, launcher=()):

@@ -171,8 +171,6 @@ class Config(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.knowledge.source != "none" and self.text.embedder is None:
             raise ValueError("inferences need a text.embedder")
-        if self.dataset == "aokvqa" and self.text.embedder is None:
-            raise ValueError("A-OKVQA's multiple choice needs a text.embedder")
 
 
 PREPARING = ("dataset", "prepare", "vocabulary", "text", "vision", "knowledge")

@@ -26,6 +26,10 @@ class Family(Protocol):
     # The keys of the records' `inputs` that the model's weights depend on.
     inputs: tuple[str, ...]
 
+    @property
+    def frozen_vit(self) -> str | None:
+        """The digest of a ViT that the weights depend on, but do not include."""
+
     def starting_weights(self, records: Records, parent: Parent | None) -> Weights: ...
 
     def feed(

@@ -54,6 +54,10 @@ class BinaryFamily:
         self.blueprint = Blueprint(build)
         self._views = Views(model, self.vit)
 
+    @property
+    def frozen_vit(self) -> str | None:
+        return self._views.vit_digest if self.vit and self.model.freeze_vit else None
+
     def starting_weights(self, records: Records, parent: Parent | None) -> Weights:
         weights = {}
         if self.vit and not self.model.freeze_vit:

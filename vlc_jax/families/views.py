@@ -46,7 +46,7 @@ class Views:
         # Hosts encode together, so one that found its views stored would leave the others waiting.
         if not (self.vit and records.manifest.fingerprint and devices.share.hosts == 1):
             return self._compute([self.model], records.images, images, devices)[0]
-        source = [REVISION, records.manifest.fingerprint, images.tolist(), self._vit_digest]
+        source = [REVISION, records.manifest.fingerprint, images.tolist(), self.vit_digest]
         with contextlib.suppress(OSError, ValueError):  # Absent, or cut short.
             return _stored(_path(source, self.model), self.model, self.vit, len(images))
 
@@ -62,7 +62,7 @@ class Views:
         return computed[0]
 
     @functools.cached_property
-    def _vit_digest(self) -> str:
+    def vit_digest(self) -> str:
         return vit_digest(self.model.vit)
 
     def _compute(

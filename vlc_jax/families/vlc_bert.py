@@ -25,6 +25,8 @@ TYPES = "embeddings.token_types.embedding"
 
 
 class VLCBertFamily:
+    frozen_vit = None
+
     def __init__(self, config: Config, widths: Widths, answers: Sequence[str]) -> None:
         model = config.model
         assert isinstance(model, settings.VLCBert)

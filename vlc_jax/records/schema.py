@@ -8,6 +8,7 @@ import msgspec
 FORMAT_VERSION = 1
 MANIFEST = "records.json"
 SELECTOR = "selector"  # The folder of the fine-tuned selector, in records and in runs.
+BY_WEIGHTS = "by_weights"  # The note that repeats `inputs` with local models' digests for names.
 SHARD_SIZES = {"images": 1024, "questions": 4096}
 ALL_IMAGES = "train"  # TFDS wants a split name, and reserves "all".
 IMAGE_SIDE = 224

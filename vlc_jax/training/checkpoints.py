@@ -69,6 +69,8 @@ class Checkpoints:
 
         def read(progress: Progress) -> Weights:
             tree = "weights" if progress.best_accuracy is None else "best"
+            if progress.finished and not (self._folder / str(progress.step) / tree).exists():
+                raise InputError("its weights were deleted, as `ablations` does to save space.")
             return self._restore(progress, tree, like)
 
         if (weights := self._read_latest(read)) is None:

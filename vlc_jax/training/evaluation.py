@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from vlc_jax.errors import InputError
 from vlc_jax.families import family_of
@@ -12,7 +12,7 @@ from vlc_jax.mesh import Devices
 from vlc_jax.models.base import Weights
 from vlc_jax.records.reader import Records
 from vlc_jax.run import Run
-from vlc_jax.training import hosts
+from vlc_jax.training import fit, hosts
 from vlc_jax.training.checkpoints import Checkpoints
 from vlc_jax.training.inference import Answers, Forward, Predictor
 from vlc_jax.vqa import bounds
@@ -22,13 +22,23 @@ from vlc_jax.vqa.scoring import Prediction, score
 log = logging.getLogger(__name__)
 
 
-def load_model(run: Run, devices: Devices) -> tuple[Family, Weights]:
+class Loaded(NamedTuple):
+    family: Family
+    weights: Weights
+    # The step of the weights, if the run has not finished.
+    unfinished_at: int | None
+
+
+def load_model(run: Run, devices: Devices) -> Loaded:
+    fit.check_architecture(run)
     family = family_of(run.config, run.manifest.widths, run.answers)
+    fit.check_vit(run, family.frozen_vit)
     checkpoints = Checkpoints(run.folder)
     weights = checkpoints.result(family.blueprint.shapes, devices)
-    if not (progress := checkpoints.progress()).finished:
-        log.warning("%s has not finished; using its weights at step %d.", run.folder, progress.step)
-    return family, weights
+    if (progress := checkpoints.progress()).finished:
+        return Loaded(family, weights, None)
+    log.warning("%s has not finished; using its weights at step %d.", run.folder, progress.step)
+    return Loaded(family, weights, progress.step)
 
 
 class Evaluation:
@@ -44,9 +54,10 @@ class Evaluation:
                 f"{records.folder} holds {self.dataset}, but {run.folder} was trained on "
                 f"{run.config.dataset}. To test it there, add --set dataset={self.dataset}."
             )
+        fit.check_preparing(run, records)
         self.devices, self.is_leader = Devices(), hosts.is_leader()
-        self.family, self.weights = load_model(run, self.devices)
-        run.check_fit(records, self.family.inputs)
+        self.family, self.weights, self.unfinished_at = load_model(run, self.devices)
+        fit.check_records(run, records, self.family.inputs)
         batch_size = run.config.train.batch_size
         self.predictor = Predictor(Forward(self.family, self.devices), records, split, batch_size)
 

@@ -66,7 +66,7 @@ def export_run(run: Run) -> Tensors:
         raise InputError(f"{run.folder} is not a VL-BERT or VLC-BERT that answers questions.")
     if model.inferences and run.manifest.widths.embedding != model.width:
         raise InputError(f"The authors' code needs sentence embeddings {model.width} wide.")
-    _, weights = load_model(run, Devices())
+    weights = load_model(run, Devices()).weights
     tensors = release.to_release(jax.device_get(weights), model)
     # The release saves from, and loads into, a model wrapped for several GPUs.
     return {f"module.{name}": value for name, value in tensors.items()}

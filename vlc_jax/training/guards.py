@@ -12,6 +12,8 @@ from vlc_jax.errors import InputError, some_of
 from vlc_jax.files import exists
 from vlc_jax.records.reader import Records
 from vlc_jax.run import MANIFEST, Run, RunManifest, check_empty
+from vlc_jax.training.checkpoints import Checkpoints, Progress
+from vlc_jax.training.fit import check_vit
 
 log = logging.getLogger(__name__)
 # These change how a run is carried out, not what it computes.
@@ -90,6 +92,17 @@ def check_folder(folder: epath.Path, manifest: RunManifest) -> None:
         check_empty(folder)
 
 
+def check_parent(folder: epath.Path, init: Run, progress: Progress) -> None:
+    """A run from an unfinished parent may be resumed, but must not pass for one from its end."""
+    parent = Run(folder).manifest.ancestors[0]
+    if parent.unfinished_at is None:
+        return
+    fact = f"{folder} started from {parent.run} at step {parent.unfinished_at}, before its end"
+    if progress.finished and Checkpoints(init.folder).progress().step != parent.unfinished_at:
+        raise InputError(f"{fact}. To start from its present weights, choose a new folder.")
+    log.warning("%s.", fact)
+
+
 def check_shared(folder: epath.Path, manifest: RunManifest) -> None:
     """Each host must find the run that the leader made, and have been told to train the same."""
     if not exists(folder / MANIFEST):
@@ -111,3 +124,4 @@ def _check_same_recipe(run: Run, manifest: RunManifest) -> None:
         raise InputError(
             f"{run.folder} holds another run: {'; '.join(faults)}. Choose a new folder."
         )
+    check_vit(run, manifest.frozen_vit)

@@ -14,7 +14,7 @@ from vlc_jax.models.base import Weights
 from vlc_jax.records.reader import Records
 from vlc_jax.records.schema import SELECTOR
 from vlc_jax.run import Ancestor, Run, RunManifest
-from vlc_jax.training import guards
+from vlc_jax.training import fit, guards
 from vlc_jax.training.evaluation import load_model
 
 
@@ -31,13 +31,17 @@ class Recipe:
         self.config = guards.as_prepared(config, records, explicit)
         self.eval_split = guards.evaluated_split(self.config, records)
         self.family = family_of(self.config, records.manifest.widths, records.vocabulary.answers)
-        self.manifest = self._describe(trainer)
+        self._trainer = trainer
+        self.manifest = self._describe()
 
     def starting_weights(self, devices: Devices) -> Weights:
         parent = None
         if init := self.init:
-            init.check_fit(self.records, self.family.inputs)
-            weights = jax.device_get(load_model(init, devices)[1])
+            fit.check_records(init, self.records, self.family.inputs)
+            fit.check_vit(init, self.family.frozen_vit)
+            _, weights, unfinished_at = load_model(init, devices)
+            # A parent may be training still, so only the weights that were read tell its step.
+            self.manifest, weights = self._describe(unfinished_at), jax.device_get(weights)
             parent = Parent(str(init.folder), weights, init.manifest.has_masked_word_head)
         return self.family.starting_weights(self.records, parent)
 
@@ -50,11 +54,12 @@ class Recipe:
         if "selector" in self.manifest.prepared:
             copy_folder(self.records.folder / SELECTOR, folder / SELECTOR)
 
-    def _describe(self, trainer: str) -> RunManifest:
+    def _describe(self, parent_unfinished_at: int | None = None) -> RunManifest:
         init, folder, prepared = self.init, self.records.folder, self.records.manifest
-        ancestors = (
-            [Ancestor(str(init.folder), init.manifest.id), *init.manifest.ancestors] if init else []
-        )
+        ancestors = []
+        if init:
+            parent = Ancestor(str(init.folder), init.manifest.id, parent_unfinished_at)
+            ancestors = [parent, *init.manifest.ancestors]
         return RunManifest(
             id=digest([self.config, prepared.fingerprint, [one.id for one in ancestors]]),
             config=self.config,
@@ -63,7 +68,8 @@ class Recipe:
             records=prepared.fingerprint,
             records_folder=str(folder if is_remote(folder) else folder.resolve()),
             prepared=prepared.notes,
+            frozen_vit=self.family.frozen_vit,
             ancestors=ancestors,
             has_unknown_history=bool(init and init.manifest.has_unknown_history),
-            trainer=trainer,
+            trainer=self._trainer,
         )

@@ -37,8 +37,11 @@ def train(
     folder = epath.Path(out)
     with hosts.together():
         recipe = Recipe(config, records, init, explicit)
+    progress = _progress_so_far(recipe, folder)
+    if init and progress.step:
+        guards.check_parent(folder, init, progress)
     # Not even the lock is put into a finished run, or into a folder that holds something else.
-    if not (progress := _progress_so_far(recipe, folder)).finished:
+    if not progress.finished:
         with sole_trainer(folder) as confirm_lock:
             # Another trainer may have gone on until just now.
             if not (progress := _progress_so_far(recipe, folder)).finished:
