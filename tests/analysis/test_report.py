@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from vlc_jax.files import write_json
+from vlc_jax.files import file_digest, write_json
 from vlc_jax.report import write_reply, write_report
 from vlc_jax.report.comparison import paired_bootstrap
 from vlc_jax.report.outcome import Outcome, judge_reply
@@ -28,8 +28,9 @@ def details(answer, attention=(0.5, 0.1), **more):
 def make_run(tmp_path, tiny_run):
     """A run that gave these answers, where "yes" is always right."""
     Image.new("RGB", (70, 40), "teal").save(image := tmp_path / "scene.png")
+    digests = {str(image): file_digest(image)}
 
-    def make(name, answers, texts=(), pairs=False, epochs=1, seed=0, **shown):
+    def make(name, answers, texts=(), pairs=False, epochs=1, seed=0, stopped=None, **shown):
         manifest = json.loads((tiny_run / "run.json").read_text())
         manifest["config"]["train"]["epochs"], manifest["config"]["seed"] = epochs, seed
         write_json(tmp_path / name / "run.json", manifest | {"prepared": {"data": str(tmp_path)}})
@@ -46,7 +47,7 @@ def make_run(tmp_path, tiny_run):
         ]
         scores = score("custom", questions, dict(enumerate(map(Prediction, answers))))
         scores |= {"images": 1, "images_trained_on": 0, "training_history_known": True}
-        outcome = Outcome("custom", scores, questions, replies)
+        outcome = Outcome("custom", scores, questions, replies, digests, stopped)
         write_json(tmp_path / name / "outcome-val.json", outcome)
         return tmp_path / name
 
@@ -180,6 +181,26 @@ def test_seeds_are_grouped_and_compared(make_run, tmp_path):
     ours, theirs = write_report([*runs, f"{runs[0]}/"], tmp_path / "report.html")
     assert (ours.name, ours.seeds, str(ours.accuracy)) == ("ours", 2, "50.00 ± 35.36")
     assert (theirs.changes, theirs.difference.mean) == (["train.epochs is 2, not 1"], 50)
+
+
+def test_a_repeated_seed_or_an_unfinished_run_is_no_further_sample(make_run, tmp_path):
+    runs = [make_run(name, ["yes"]) for name in ("first", "copy")]
+    runs += [make_run("second", ["no"], seed=1), make_run("early", ["no"], seed=2, stopped=6)]
+    rows = write_report(runs, tmp_path / "report.html")
+    assert [(row.name, row.seeds, row.accuracy.mean) for row in rows] == [
+        ("first", 2, 50),
+        ("copy", 1, 100),
+        ("early (unfinished, step 6)", 1, 0),
+    ]
+
+
+def test_an_image_that_the_model_never_saw_is_not_shown(make_run, tmp_path):
+    run, page = make_run("run", ["yes"]), tmp_path / "report.html"
+    write_report([run], page)
+    assert "data:image/webp" in page.read_text()
+    Image.new("RGB", (70, 40), "red").save(tmp_path / "scene.png")
+    write_report([run], page)
+    assert "data:image/webp" not in page.read_text()
 
 
 def test_the_bootstrap_is_paired_and_feels_the_seeds():

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
@@ -81,7 +81,8 @@ class Comparison(NamedTuple):
 
 def group_by_recipe(runs: Sequence[Run], outcomes: Sequence[Outcome]) -> list[Variant]:
     asked = [[(q.id, q.text, q.answers) for q in outcome.questions] for outcome in outcomes]
-    groups: dict[str, list[int]] = defaultdict(list)
+    groups: dict[tuple[str, int], list[int]] = defaultdict(list)
+    repeats: Counter[tuple[str, int]] = Counter()
     for at, run in enumerate(runs):
         if asked[at] != asked[0]:
             raise InputError(
@@ -89,16 +90,21 @@ def group_by_recipe(runs: Sequence[Run], outcomes: Sequence[Outcome]) -> list[Va
                 "cannot compare them. Report each alone, or give both the same --records."
             )
         manifest, unseeded = run.manifest, msgspec.structs.replace(run.config, seed=0)
-        parents = [ancestor.id for ancestor in manifest.ancestors]
-        recipe = [unseeded, manifest.records or manifest.id, parents, manifest.trainer]
-        groups[digest(recipe)].append(at)
+        parents = [(ancestor.id, ancestor.unfinished_at) for ancestor in manifest.ancestors]
+        origin = [manifest.records or manifest.id, parents, manifest.trainer]
+        recipe = digest([unseeded, origin, outcomes[at].unfinished_at])
+        # A second run of one seed is no further sample, so it starts a group of its own.
+        repeats[recipe, run.config.seed] += 1
+        groups[recipe, repeats[recipe, run.config.seed]].append(at)
     names = _short_names(
         [[Path(runs[at].folder).resolve() for at in group] for group in groups.values()]
     )
-    return [
-        Variant(name, [runs[at] for at in group], [outcomes[at] for at in group])
-        for name, group in zip(names, groups.values(), strict=True)
-    ]
+    variants = []
+    for name, group in zip(names, groups.values(), strict=True):
+        step = outcomes[group[0]].unfinished_at
+        label = name if step is None else f"{name} (unfinished, step {step})"
+        variants.append(Variant(label, [runs[at] for at in group], [outcomes[at] for at in group]))
+    return variants
 
 
 def compare(variants: Sequence[Variant], published: Mapping[str, float]) -> list[Comparison]:

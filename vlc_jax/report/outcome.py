@@ -33,6 +33,9 @@ class Outcome(msgspec.Struct):
     scores: dict[str, Any]
     questions: list[Question]
     replies: list[Reply]
+    # The digest of each image's file, where `prepare` read one.
+    images: dict[str, str] = {}
+    unfinished_at: int | None = None
 
 
 def outcome_of(run: Run, split: str, records: str | None = None, *, keep: bool = False) -> Outcome:
@@ -50,6 +53,8 @@ def outcome_of(run: Run, split: str, records: str | None = None, *, keep: bool =
             f"{folder} has been prepared anew since {run.folder} was trained on it. "
             "To answer these records all the same, name them with --records."
         )
+    # Records of another data set can only have been named on purpose.
+    run = Run(run.folder, [f"dataset={opened.manifest.dataset}"])
     outcome = _judge(Evaluation(run, opened, split))
     if keep:
         write_json(stored, outcome)
@@ -86,7 +91,9 @@ def _judge(evaluation: Evaluation) -> Outcome:
         judge_reply(dataset, question, record, details, known)
         for question, record, details in zip(questions, records, evaluation.details(), strict=True)
     ]
-    return Outcome(dataset, scores, questions, replies)
+    images = evaluation.records.images_of(evaluation.split)
+    digests = {name: digest for name, digest in images if digest != name}
+    return Outcome(dataset, scores, questions, replies, digests, evaluation.unfinished_at)
 
 
 def _spelling(dataset: str, answer: str) -> str:

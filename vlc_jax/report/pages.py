@@ -56,7 +56,7 @@ def write_report(
     shown = [at for card in cards for at in card]
     examples = packed([[example(outcomes, at, at in sample) for at in card] for card in cards])
     images = list(dict.fromkeys(questions[at].image for at in shown))
-    paths = find_images(stored[0], first.dataset, images, data)
+    paths = find_images(stored[0], first, images, data)
     sheet = error_sheet(first, sample, paths)
     comparisons = compare(variants, published or {})
     _render(

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from vlc_jax.errors import InputError
+from vlc_jax.errors import InputError, some_of
+from vlc_jax.files import file_digest
 from vlc_jax.images import read_image
+from vlc_jax.report.outcome import Outcome
 from vlc_jax.run import Run
 from vlc_jax.vqa.datasets import open_dataset
 
@@ -22,10 +24,10 @@ USUAL_BYTES_A_PIXEL = 0.18
 
 
 def find_images(
-    run: Run, dataset: str, images: Sequence[str], data: Path | None
+    run: Run, outcome: Outcome, images: Sequence[str], data: Path | None
 ) -> dict[str, Path]:
-    """Leaves out those that are gone: a report is still of use without them."""
-    prepared_in = run.manifest.prepared.get("data", ".")
+    """Leaves out those that are gone or changed: a report is still of use without them."""
+    dataset, prepared_in = outcome.dataset, run.manifest.prepared.get("data", ".")
     reader, found = open_dataset(dataset, data or Path(prepared_in)), {}
     if reader.data.is_dir() and (data or "data" in run.manifest.prepared):
         for image in images:
@@ -36,7 +38,14 @@ def find_images(
                 found[image] = path
     if missing := len(images) - len(found):
         log.warning("%d images are not in %s. If it has moved, add --data.", missing, reader.data)
-    return found
+    seen = outcome.images
+    if changed := {name for name in found.keys() & seen if file_digest(found[name]) != seen[name]}:
+        log.warning(
+            "%d images are left out, as they are not the files that the model saw: %s.",
+            len(changed),
+            some_of(sorted(str(found[name]) for name in changed)),
+        )
+    return {name: path for name, path in found.items() if name not in changed}
 
 
 def embed_images(paths: dict[str, Path], budget: int) -> dict[str, str]:
