@@ -133,7 +133,7 @@ def _default_batch_size(device: torch.device, model_width: int) -> int:
 def effective_decoding(model: PreTrainedModel, overrides: Mapping[str, Any]) -> Decoding:
     """The checkpoint's generation config, then COMET's task settings, then the overrides."""
     settings = _in_one_unit(model.generation_config.to_diff_dict())
-    # A config as old as COMET's names no version, and leaves out tokens that were then built in.
+    # A config as old as COMET's names no version, and leaves out what transformers 4 filled in.
     if model.config.transformers_version is None:
         for name in ("decoder_start_token_id", "forced_eos_token_id"):
             settings.setdefault(name, getattr(model.config, name, None))
