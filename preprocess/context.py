@@ -15,7 +15,10 @@ from vlc_jax.files import digest, file_digest
 from vlc_jax.hub import model_file
 from vlc_jax.vqa.datasets.base import how_to_fetch
 
-WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt")
+# What the loaders read. A sentence embedder has more in numbered folders, such as 1_Pooling.
+MODEL_FOLDERS = ("", "[0-9]*_*/")
+WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
+SETTING_FILES = ("config.json", "preprocessor_config.json", "modules.json")
 
 
 class Pretrained(NamedTuple):
@@ -53,11 +56,11 @@ class Context:
         return Pretrained(str(path), stamps(files))
 
     def by_weights(self, name: str) -> str:
-        """A name that, for a local model, follows its weights rather than its path."""
+        """A name that, for a local model, follows its files rather than its path."""
         model = self.local(name)
-        files = [Path(file) for file in model.stamps] if model else []
-        weights = [file_digest(file) for file in files if file.suffix in WEIGHT_SUFFIXES]
-        return f"weights {digest(weights)}" if weights else name
+        if model is None:
+            return name
+        return f"weights {digest([*map(file_digest, _loaded_files(Path(model.source)))])}"
 
     def find(self, name: str, setting: str) -> Pretrained:
         """Checks now that a model can be had, rather than hours later when its stage starts."""
@@ -77,3 +80,13 @@ class Context:
 
         loader = functools.cache(load_or_explain) if self.keep_loaded else load_or_explain
         return Stage(self.cache, self.workers, name, settings, loader, chunk)
+
+
+def _loaded_files(model: Path) -> list[Path]:
+    def matching(*patterns: str) -> list[Path]:
+        places = [folder + pattern for folder in MODEL_FOLDERS for pattern in patterns]
+        return sorted(file for place in places for file in model.glob(place))
+
+    if model.is_file():
+        return [model]
+    return [*next(filter(None, map(matching, WEIGHT_FILES)), []), *matching(*SETTING_FILES)]

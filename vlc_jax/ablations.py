@@ -22,6 +22,7 @@ from vlc_jax.report import write_report
 from vlc_jax.report.comparison import Comparison
 from vlc_jax.report.outcome import outcome_of
 from vlc_jax.run import Run
+from vlc_jax.training.checkpoints import Checkpoints
 from vlc_jax.training.startup import start_jax
 from vlc_jax.training.trainer import train
 from vlc_jax.vqa.datasets import open_dataset
@@ -71,6 +72,8 @@ def run_ablations(
         prepare(variants[name], data, records[name], cache_folder())
 
     start_jax()
+    if init and not Checkpoints(init.folder).progress().finished:
+        raise InputError(f"{init.folder} must finish first, so that all runs start alike.")
     runs = []
     for seed in range(config.seed, config.seed + seeds):
         for name, variant in variants.items():

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from baselines.synthetic import synthetic_contents
@@ -42,6 +44,8 @@ def test_ablations_share_records_free_the_disk_and_resume(
     assert "holds another run" in cli(*command, "--set", "train.epochs=2", fails=True)
     assert "runs on other records" in cli(*command, "--set", "vision.grid=2", fails=True)
     assert Records(out / "full/records").manifest.settings["vision"]["grid"] == 3
+    shutil.copytree(tiny_run, unfinished := tmp_path / "parent", ignore=lambda *_: ["checkpoints"])
+    assert "must finish first" in cli(*command, "--init", unfinished, fails=True)
     emptied = ["evaluate", out / "no-commonsense/seed-3", "--records", out / "full/records"]
     assert "weights were deleted" in cli(*emptied, fails=True)
 

@@ -205,10 +205,16 @@ def test_a_local_model_is_known_by_its_weights(cli, pipeline_config, records, sc
     command = ["ask", run, image, "What is this?"]
     assert cli(*command, "--set", f"vision.backbone={moved}") == cli(*command)
 
-    double_weights(moved)
     manifest = run / "run.json"
     manifest.write_text(manifest.read_text().replace(original, str(moved)))
-    assert "with other weights" in cli(*command, fails=True)
+    (moved / "training_args.bin").touch()
+    cli(*command)
+    settings = (file := moved / "preprocessor_config.json").read_text()
+    file.write_text(settings.replace("0.5", "0.4"))
+    assert "with changed files" in cli(*command, fails=True)
+    file.write_text(settings)
+    double_weights(moved)
+    assert "with changed files" in cli(*command, fails=True)
 
 
 def test_multiple_choice_needs_an_embedder(prepare_again, tmp_path):

@@ -34,11 +34,15 @@ def check_architecture(run: Run) -> None:
         raise InputError(f"The weights of {run.folder} fix {', '.join(fixed)}. Train a new run.")
 
 
+def is_other_vit(run: Run, frozen_vit: str | None) -> bool:
+    return frozen_vit is not None and run.manifest.frozen_vit not in (None, frozen_vit)
+
+
 def check_vit(run: Run, frozen_vit: str | None) -> None:
-    if frozen_vit and run.manifest.frozen_vit not in (None, frozen_vit):
+    if is_other_vit(run, frozen_vit):
         raise InputError(
             f"model.vit is not the ViT that {run.folder} was trained on: its files differ. "
-            "Name a folder with the original in --set model.vit."
+            "Put the original back."
         )
 
 
@@ -83,7 +87,7 @@ def _other_models(run: Run, records: Records, inputs: Sequence[str]) -> Iterator
                 "%s was made otherwise than %s was trained: %s.", records.folder, run.folder, change
             )
         else:
-            yield change if mine != theirs else f"{key} is {mine!r} with other weights"
+            yield change if mine != theirs else f"{key} is {mine!r} with changed files"
 
 
 def _other_widths(run: Run, records: Records, inputs: Sequence[str]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """What a run is made from: its settings, its records and its parent."""
 
+import logging
 from collections.abc import Sequence
 
 import jax
@@ -16,6 +17,8 @@ from vlc_jax.records.schema import SELECTOR
 from vlc_jax.run import Ancestor, Run, RunManifest
 from vlc_jax.training import fit, guards
 from vlc_jax.training.evaluation import load_model
+
+log = logging.getLogger(__name__)
 
 
 class Recipe:
@@ -38,7 +41,8 @@ class Recipe:
         parent = None
         if init := self.init:
             fit.check_records(init, self.records, self.family.inputs)
-            fit.check_vit(init, self.family.frozen_vit)
+            if fit.is_other_vit(init, self.family.frozen_vit):
+                log.warning("%s was trained on another ViT than model.vit.", init.folder)
             _, weights, unfinished_at = load_model(init, devices)
             # A parent may be training still, so only the weights that were read tell its step.
             self.manifest, weights = self._describe(unfinished_at), jax.device_get(weights)
