@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 import jax
+import msgspec
 from etils import epath
 
 from vlc_jax.config import Config
@@ -34,8 +35,7 @@ class Recipe:
         self.config = guards.as_prepared(config, records, explicit)
         self.eval_split = guards.evaluated_split(self.config, records)
         self.family = family_of(self.config, records.manifest.widths, records.vocabulary.answers)
-        self._trainer = trainer
-        self.manifest = self._describe()
+        self.manifest = self._describe(trainer)
 
     def starting_weights(self, devices: Devices) -> Weights:
         parent = None
@@ -45,7 +45,9 @@ class Recipe:
                 log.warning("%s was trained on another ViT than model.vit.", init.folder)
             _, weights, unfinished_at = load_model(init, devices)
             # A parent may be training still, so only the weights that were read tell its step.
-            self.manifest, weights = self._describe(unfinished_at), jax.device_get(weights)
+            ancestors = self.manifest.ancestors
+            ancestors[0] = msgspec.structs.replace(ancestors[0], unfinished_at=unfinished_at)
+            weights = jax.device_get(weights)
             parent = Parent(str(init.folder), weights, init.manifest.has_masked_word_head)
         return self.family.starting_weights(self.records, parent)
 
@@ -58,12 +60,11 @@ class Recipe:
         if "selector" in self.manifest.prepared:
             copy_folder(self.records.folder / SELECTOR, folder / SELECTOR)
 
-    def _describe(self, parent_unfinished_at: int | None = None) -> RunManifest:
+    def _describe(self, trainer: str) -> RunManifest:
         init, folder, prepared = self.init, self.records.folder, self.records.manifest
-        ancestors = []
-        if init:
-            parent = Ancestor(str(init.folder), init.manifest.id, parent_unfinished_at)
-            ancestors = [parent, *init.manifest.ancestors]
+        ancestors = (
+            [Ancestor(str(init.folder), init.manifest.id), *init.manifest.ancestors] if init else []
+        )
         return RunManifest(
             id=digest([self.config, prepared.fingerprint, [one.id for one in ancestors]]),
             config=self.config,
@@ -75,5 +76,5 @@ class Recipe:
             frozen_vit=self.family.frozen_vit,
             ancestors=ancestors,
             has_unknown_history=bool(init and init.manifest.has_unknown_history),
-            trainer=self._trainer,
+            trainer=trainer,
         )
