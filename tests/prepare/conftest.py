@@ -4,7 +4,10 @@ import pytest
 import yaml
 
 from preprocess.datasets.scenes import write_knowledge_scenes
+from preprocess.prepare import prepare
 from tests.tiny import write_tiny_pipeline
+from vlc_jax.config import load_config
+from vlc_jax.records.reader import Records
 
 
 @pytest.fixture(scope="session")
@@ -28,3 +31,10 @@ def scenes(tmp_path_factory):
         .replace('"answer":"', '"answer":"symbol ')
     )
     return folder
+
+
+@pytest.fixture(scope="session")
+def records(tmp_path_factory, pipeline_config, scenes, cache):
+    folder = tmp_path_factory.mktemp("prepared")
+    prepare(load_config(str(pipeline_config)), scenes, folder, cache)
+    return Records(folder)

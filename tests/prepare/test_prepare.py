@@ -1,63 +1,22 @@
 """Every stage, on tiny models."""
 
 import json
-import os
-import re
 import shutil
-import signal
-import socket
-import subprocess
-import sys
-import time
 
-import numpy as np
 import pytest
-import safetensors.numpy
 
-from preprocess.datasets.scenes import write_balanced_scenes
-from preprocess.prepare import prepare
+from tests.prepare.logs import computed
 from tests.prepare.test_bottom_up import entry
-from tests.tiny import write_tiny_vit
-from vlc_jax.ask import Answerer
+from tests.training.runs import sets
 from vlc_jax.cli.main import main
-from vlc_jax.config import load_config
-from vlc_jax.errors import InputError
-from vlc_jax.records.examples import FEATURES
 from vlc_jax.records.reader import Records
-from vlc_jax.run import Run, read_metrics
-
-
-@pytest.fixture(scope="module")
-def records(tmp_path_factory, pipeline_config, scenes, cache):
-    folder = tmp_path_factory.mktemp("prepared")
-    prepare(load_config(str(pipeline_config)), scenes, folder, cache)
-    return Records(folder)
-
-
-def computed(log):
-    """The stages that had work to do, and how much."""
-    counts = re.findall(r"([\w-]+): \d+ items, (\d+) computed", log)
-    return {stage: int(count) for stage, count in reversed(counts) if int(count)}
 
 
 @pytest.fixture
 def prepare_again(capsys, pipeline_config, scenes, records, tmp_path):
-    def run(*sets, data=scenes, code=0):
-        options = [part for one in sets for part in ("--set", one)]
-        assert (
-            main(
-                [
-                    "prepare",
-                    str(pipeline_config),
-                    "--data",
-                    str(data),
-                    "--out",
-                    str(tmp_path / "records"),
-                    *options,
-                ]
-            )
-            == code
-        )
+    def run(*settings, data=scenes, code=0):
+        places = ["--data", str(data), "--out", str(tmp_path / "records")]
+        assert main(["prepare", str(pipeline_config), *places, *sets(*settings)]) == code
         return capsys.readouterr().err
 
     return run
@@ -114,8 +73,8 @@ def test_a_test_split_waits_for_its_images(prepare_again, scenes, tmp_path, feat
         regions.write_text(json.dumps(entry(number)))
 
     def attempt(code=0):
-        sets = "dataset=aokvqa", "knowledge.source=none", "model.inferences=0"
-        return prepare_again(*sets, f"vision.features={features}", data=data, code=code)
+        settings = "dataset=aokvqa", "knowledge.source=none", "model.inferences=0"
+        return prepare_again(*settings, f"vision.features={features}", data=data, code=code)
 
     data = tmp_path / "data"
     (data / "aokvqa").mkdir(parents=True)
@@ -189,190 +148,10 @@ def test_own_data_without_answers_or_with_too_many_word_pieces(
     assert f"{table} has no answers" in message
 
 
-def double_weights(model):
-    tensors = safetensors.numpy.load_file(file := model / "model.safetensors")
-    for value in tensors.values():
-        value *= 2
-    safetensors.numpy.save_file(tensors, file)
-
-
-def test_a_local_model_is_known_by_its_weights(cli, pipeline_config, records, scenes, tmp_path):
-    run, image = tmp_path / "run", min(scenes.glob("coco/val2014/*"))
-    options = ["--records", records.folder, "--out", run, "--set", "train.epochs=1"]
-    cli("train", pipeline_config, *options)
-    original = Run(run).config.vision.backbone
-    moved = shutil.copytree(original, tmp_path / "moved")
-    command = ["ask", run, image, "What is this?"]
-    assert cli(*command, "--set", f"vision.backbone={moved}") == cli(*command)
-
-    manifest = run / "run.json"
-    manifest.write_text(manifest.read_text().replace(original, str(moved)))
-    (moved / "training_args.bin").touch()
-    cli(*command)
-    settings = (file := moved / "preprocessor_config.json").read_text()
-    file.write_text(settings.replace("0.5", "0.4"))
-    assert "with changed files" in cli(*command, fails=True)
-    file.write_text(settings)
-    double_weights(moved)
-    assert "with changed files" in cli(*command, fails=True)
-
-
 def test_multiple_choice_needs_an_embedder(prepare_again, tmp_path):
     asked = {"question_id": "1", "image_id": 1, "question": "What?", "choices": ["sun"]}
     (tmp_path / "aokvqa").mkdir()
     file = tmp_path / "aokvqa/aokvqa_v1p0_test.json"
     file.write_text(json.dumps([asked | {"difficult_direct_answer": False}]))
-    sets = "dataset=aokvqa", "knowledge.source=none", "text.embedder=null"
-    assert "needs a text.embedder" in prepare_again(*sets, data=tmp_path, code=1)
-
-
-def test_ask_agrees_with_predict(cli, pipeline_config, records, scenes, tmp_path, monkeypatch):
-    run, details = tmp_path / "run", tmp_path / "details.jsonl"
-    cli(
-        "train",
-        pipeline_config,
-        "--records",
-        records.folder,
-        "--out",
-        run,
-        "--set",
-        "train.epochs=1",
-    )
-    cli(
-        "predict",
-        run,
-        "--records",
-        records.folder,
-        "--out",
-        tmp_path / "out.json",
-        "--details",
-        details,
-    )
-    scored = json.loads(cli("score", "okvqa", tmp_path / "out.json", "--data", scenes, "--json"))
-    assert scored["accuracy"] == read_metrics(Run(run).folder)[-1]["accuracy"]
-
-    monkeypatch.setenv("VLC_JAX_CACHE", str(tmp_path / "empty cache"))
-    question, expected = (
-        records.questions("val")[0],
-        json.loads(details.read_text().splitlines()[0]),
-    )
-    ask, image = Answerer(run), min(scenes.glob("coco/val2014/*"))
-    reply = ask(image, question.text)
-    with pytest.raises(InputError, match="The question has 300 word pieces"):
-        ask(image, "猫" * 300)
-    with pytest.raises(InputError, match=r"The question is in a script that .* cannot read"):
-        ask(image, "สิ่งนี้ใช้ทำอะไร?")
-    assert reply["answer"] == expected["answers"][0]["answer"]
-    for mine, other in zip(reply["inferences"], expected["inferences"], strict=True):
-        assert (mine["text"], mine["attention"]) == (
-            other["text"],
-            pytest.approx(other["attention"], abs=1e-3),
-        )
-
-
-@pytest.mark.parametrize(
-    "setting", ["model.heads=2", "model.freeze_vit=false", "model.kind=binary-joint"]
-)
-def test_binary_models_stop_early_and_keep_the_best_epoch(cli, tiny_bert, tmp_path, setting):
-    write_balanced_scenes(tmp_path, train=10, val=3)
-    sets = [f"text.bert={tiny_bert}", f"text.embedder={tiny_bert}", "text.pooling=pooler", setting]
-    sets += [
-        f"model.vit={write_tiny_vit(tmp_path / 'vit')}",
-        "train.patience=2",
-        "prepare.holdout=0.3",
-    ]
-    options, records, run = (
-        [part for one in sets for part in ("--set", one)],
-        tmp_path / "records",
-        tmp_path / "run",
-    )
-    cli("prepare", "binary-attention", "--data", tmp_path, "--out", records, *options)
-    cli("train", "binary-attention", "--records", records, "--out", run, *options)
-
-    accuracies = [line["accuracy"] for line in read_metrics(Run(run).folder)]
-    assert accuracies.index(max(accuracies)) == len(accuracies) - 3
-    scores = json.loads(cli("evaluate", run, "--records", records, "--split", "holdout", "--json"))
-    assert (scores["accuracy"], scores["question_only"], scores["images_trained_on"]) == (
-        max(accuracies),
-        50,
-        0,
-    )
-    assert "pair_accuracy" in scores
-
-    if "freeze_vit" not in setting:
-        moved = (tmp_path / "vit").rename(tmp_path / "moved")
-        command = ["evaluate", run, "--records", records, "--set", f"model.vit={moved}"]
-        cli(*command)
-        double_weights(moved)
-        assert "model.vit is not the ViT" in cli(*command, fails=True)
-
-
-def start(pipeline_config, scenes, folder, launcher=()):
-    command = [
-        "-m",
-        "vlc_jax",
-        "prepare",
-        pipeline_config,
-        "--data",
-        scenes,
-        "--out",
-        folder / "records",
-    ]
-    environment = os.environ | {"VLC_JAX_CACHE": str(folder / "cache")}
-    return subprocess.Popen(
-        [sys.executable, *launcher, *command], env=environment, stderr=subprocess.PIPE, text=True
-    )
-
-
-def test_two_torchrun_processes_give_the_same_records(pipeline_config, scenes, records, tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    torchrun = [
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-        f"--master-port={port}",
-    ]
-    log = start(pipeline_config, scenes, tmp_path, torchrun).communicate()[1]
-    assert computed(log)["detect"] == 32, log
-    # torchrun gives each process one thread, which can change the last bit of a sum.
-    other = Records(tmp_path / "records")
-    for mine, theirs in (
-        (records.images, other.images),
-        (records.examples("train"), other.examples("train")),
-    ):
-        assert len(mine) == len(theirs)
-        for one, twin in zip(
-            mine.read(range(len(mine))), theirs.read(range(len(mine))), strict=True
-        ):
-            for name in (name for table in FEATURES.values() for name in table if name in one):
-                is_array = isinstance(one[name], np.ndarray)
-                assert twin[name] == (
-                    pytest.approx(one[name], rel=2e-3, abs=1e-3) if is_array else one[name]
-                )
-
-
-@pytest.mark.slow
-def test_a_kill_in_each_stage_loses_no_finished_chunk(pipeline_config, scenes, records, tmp_path):
-    stages = [
-        f"cache/stages/{stage}-*/*.chunk" for stage in ("detect", "features", "phrase", "generate")
-    ]
-    stages += [
-        "cache/selectors/*.partial",
-        "cache/stages/select-*/*.chunk",
-        "cache/stages/embed-*/*.chunk",
-    ]
-    finished = {}
-    for sign in [*stages, "records/.staging/*/images/*.tfrecord-*"]:
-        process = start(pipeline_config, scenes, tmp_path)
-        while not any(tmp_path.glob(sign)):
-            assert process.poll() is None, sign
-            time.sleep(0.002)
-        process.kill()
-        assert process.wait() == -signal.SIGKILL
-        finished = {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*.chunk")} | finished
-    assert start(pipeline_config, scenes, tmp_path).wait() == 0
-    assert {file: file.stat().st_mtime_ns for file in finished} == finished
-    assert Records(tmp_path / "records").manifest.fingerprint == records.manifest.fingerprint
+    settings = "dataset=aokvqa", "knowledge.source=none", "text.embedder=null"
+    assert "needs a text.embedder" in prepare_again(*settings, data=tmp_path, code=1)
