@@ -47,7 +47,9 @@ class Pipeline:
             if not (name == "test" and len(splits) > 1 and self._was_never_fetched(dataset, split))
         }
         questions = [question for split in splits.values() for question in split]
-        images = list(dict.fromkeys(question.image for question in questions))
+        # Answered first, so that a test split moves none of the images that a run was trained on.
+        in_order = sorted(questions, key=lambda question: not question.answers)
+        images = list(dict.fromkeys(question.image for question in in_order))
         paths = locate_images(dataset, splits) if self._vision.needs_files else {}
         context.depends_on(paths.values())
 

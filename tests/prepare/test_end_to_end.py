@@ -11,6 +11,7 @@ from tests.tiny import write_tiny_vit
 from tests.training.runs import sets
 from vlc_jax.ask import Answerer
 from vlc_jax.errors import InputError
+from vlc_jax.records.reader import Records
 from vlc_jax.run import Run, read_metrics
 
 
@@ -40,6 +41,40 @@ def test_a_local_model_is_known_by_its_weights(cli, pipeline_config, records, sc
     file.write_text(settings)
     double_weights(moved)
     assert "with changed files" in cli(*command, fails=True)
+
+
+def test_a_run_outlives_new_questions_but_not_new_answers(cli, pipeline_config, scenes, tmp_path):
+    def write(split, images, answer):
+        rows = [f"{image},What is {at}?,{answer}" for at, image in enumerate(images)]
+        (data / f"{split}.csv").write_text("\n".join(["image,question,answer", *rows]))
+
+    def prepare():
+        cli("prepare", pipeline_config, "--data", data, "--out", records, *options)
+        return Records(records).manifest.fingerprint
+
+    data, records, run = (tmp_path / name for name in ("data", "records", "run"))
+    data.mkdir()
+    images = sorted(scenes.glob("coco/train2014/*"))
+    options = sets("dataset=custom", "prepare.holdout=0.1", "train.epochs=1")
+    train = ["train", pipeline_config, "--records", records, "--out", run, *options]
+    report = ["report", run, "--out", tmp_path / "report.html"]
+    write("train", images[:20], "symbol")
+    write("val", images[20:24], "symbol")
+    first = prepare()
+    cli(*train)
+    table = cli(*report)
+
+    for new in images[24:27], images[19:30]:
+        write("test", new, "")
+        assert prepare() != first
+        assert Records(records).manifest.answered_fingerprint == first
+        cli(*train)
+        assert cli(*report) == table
+
+    write("val", images[20:24], "sign")
+    prepare()
+    assert "the records are different" in cli(*train, fails=True)
+    assert "prepared anew" in cli(*report, fails=True)
 
 
 def test_ask_agrees_with_predict(cli, pipeline_config, records, scenes, tmp_path, monkeypatch):

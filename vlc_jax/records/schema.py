@@ -53,6 +53,13 @@ class Manifest(msgspec.Struct, frozen=True):
     notes: dict[str, Any]
     # Of the index and the vocabulary, by file. The shards carry their own.
     checksums: dict[str, int] = {}
+    # The fingerprint without the questions that have no answers, and their images. No run learns
+    # from those or is scored on them, so they may come and go.
+    answered_fingerprint: str | None = None
+
+    def matches(self, fingerprint: str | None) -> bool:
+        """Whether a run that was trained on `fingerprint` finds all of that here, unchanged."""
+        return fingerprint in (self.fingerprint, self.answered_fingerprint or self.fingerprint)
 
 
 class VocabularyFile(msgspec.Struct, frozen=True):

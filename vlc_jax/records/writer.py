@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from vlc_jax.records.schema import (
     Widths,
     shard_name,
 )
+from vlc_jax.vqa.questions import Question
 
 STAGING = ".staging"
 
@@ -53,17 +54,24 @@ def write_records(folder: Path, contents: Contents, job: str = "job") -> Manifes
     """`job` names the contents, so that the shards of an interrupted job can be kept."""
     check_writable(folder)
     staging = _Staging(folder / STAGING / job, contents.widths)
-    staging.write_table("images", {ALL_IMAGES: list(contents.images)}, contents.image_record)
-    staging.write_table("questions", contents.splits, contents.question_record)
-    staging.write_json("index/images.json", list(contents.images.items()))
+    answered = {q.image for split in contents.splits.values() for q in split if q.answers}
+    images = {ALL_IMAGES: list(contents.images)}
+    staging.write_table("images", images, contents.image_record, lambda name: name in answered)
+    staging.write_table("questions", contents.splits, contents.question_record, _has_answers)
+    names = list(contents.images.items())
+    staging.write_json("index/images.json", names, [one for one in names if one[0] in answered])
     for split, questions in contents.splits.items():
-        staging.write_json(f"index/questions-{split}.json", questions)
-    staging.write_json("vocabulary.json", contents.vocabulary)
+        name = f"index/questions-{split}.json"
+        staging.write_json(name, questions, list(filter(_has_answers, questions)))
+    staging.write_json("vocabulary.json", contents.vocabulary, contents.vocabulary)
     staging.write_arrays("index/embeddings.safetensors", contents.embeddings)
     if contents.selector:
         shutil.copytree(contents.selector, staging.folder / SELECTOR, dirs_exist_ok=True)
-    manifest = contents.manifest(fingerprint=staging.content.hexdigest()[:24])
-    manifest = msgspec.structs.replace(manifest, checksums=staging.checksums)
+    manifest = msgspec.structs.replace(
+        contents.manifest(fingerprint=staging.content.hexdigest()[:24]),
+        answered_fingerprint=staging.answered.hexdigest()[:24],
+        checksums=staging.checksums,
+    )
 
     # The manifest goes first and comes back last, so that no reader meets a mixture.
     (folder / MANIFEST).unlink(missing_ok=True)
@@ -76,9 +84,18 @@ def write_records(folder: Path, contents: Contents, job: str = "job") -> Manifes
     return manifest
 
 
+def _has_answers(question: Question) -> bool:
+    return bool(question.answers)
+
+
+def _json_line(value: Any) -> bytes:
+    return msgspec.json.encode(value) + b"\n"
+
+
 class _Staging:
     def __init__(self, folder: Path, widths: Widths) -> None:
-        self.folder, self.widths, self.content = folder, widths, hashlib.sha256()
+        self.folder, self.widths = folder, widths
+        self.content, self.answered = hashlib.sha256(), hashlib.sha256()
         self.checksums: dict[str, int] = {}
         for abandoned in set(folder.parent.glob("*")) - {folder}:
             shutil.rmtree(abandoned)
@@ -87,7 +104,11 @@ class _Staging:
         folder.mkdir(parents=True, exist_ok=True)
 
     def write_table(
-        self, table: str, splits: Mapping[str, Sequence[Any]], record: Callable[[Any], dict]
+        self,
+        table: str,
+        splits: Mapping[str, Sequence[Any]],
+        record: Callable[[Any], dict],
+        is_answered: Callable[[Any], bool],
     ) -> None:
         """Writes `record(item)` for each split's items, with an index and TFDS's metadata."""
         import tensorflow_datasets as tfds
@@ -103,7 +124,7 @@ class _Staging:
                 if not path.exists():
                     payloads = (serialize(features, record(item)) for item in shard)
                     write_whole(path, tfrecord.frame(payloads))
-                rows += self._read_back(table, path)
+                rows += self._read_back(table, path, map(is_answered, shard))
                 total_bytes += path.stat().st_size
             self.write_arrays(f"index/{table}-{split}.safetensors", index_columns(rows))
             lengths = [len(shard) for shard in shards]
@@ -115,20 +136,24 @@ class _Staging:
     def write_arrays(self, name: str, arrays: dict[str, Any]) -> None:
         self._write(name, safetensors.numpy.save(arrays))
 
-    def write_json(self, name: str, value: Any) -> None:
-        self._write(name, content := msgspec.json.encode(value) + b"\n")
+    def write_json(self, name: str, value: Any, answered_part: Any) -> None:
+        self._write(name, content := _json_line(value))
         self.content.update(content)
+        if answered_part:
+            self.answered.update(_json_line(answered_part))
 
     def _write(self, name: str, content: bytes) -> None:
         write_whole(self.folder / name, content)
         self.checksums[name] = tfrecord.checksum(content)
 
-    def _read_back(self, table: str, shard: Path) -> list[dict[str, int]]:
+    def _read_back(self, table: str, shard: Path, answered: Iterable[bool]) -> list[dict[str, int]]:
         rows = []
         with shard.open("rb") as file:
-            for offset, payload in tfrecord.scan(file, shard):
+            for (offset, payload), counts in zip(tfrecord.scan(file, shard), answered, strict=True):
                 rows.append(
                     {"offset": offset, **index_row(table, Record(table, payload, self.widths))}
                 )
                 self.content.update(payload)
+                if counts:
+                    self.answered.update(payload)
         return rows

@@ -48,7 +48,7 @@ def outcome_of(run: Run, split: str, records: str | None = None, *, keep: bool =
     if not records and not exists(epath.Path(folder)):
         raise InputError(f"{run.folder} was trained on {folder}, which is gone. Add --records.")
     (opened := Records(folder)).check_answered(split)
-    if not records and opened.manifest.fingerprint != run.manifest.records:
+    if not records and not opened.manifest.matches(run.manifest.records):
         raise InputError(
             f"{folder} has been prepared anew since {run.folder} was trained on it. "
             "To answer these records all the same, name them with --records."

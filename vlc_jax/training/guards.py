@@ -84,10 +84,10 @@ def batch_parts(train: settings.Train, devices: int) -> int:
     return parts
 
 
-def check_folder(folder: epath.Path, manifest: RunManifest) -> None:
+def check_folder(folder: epath.Path, manifest: RunManifest, records: Records) -> None:
     """Refuses a folder that holds anything but this very run."""
     if exists(folder / MANIFEST):
-        _check_same_recipe(Run(folder), manifest)
+        _check_same_recipe(Run(folder), manifest, records)
     else:
         check_empty(folder)
 
@@ -103,19 +103,19 @@ def check_parent(folder: epath.Path, init: Run, progress: Progress) -> None:
     log.warning("%s.", fact)
 
 
-def check_shared(folder: epath.Path, manifest: RunManifest) -> None:
+def check_shared(folder: epath.Path, manifest: RunManifest, records: Records) -> None:
     """Each host must find the run that the leader made, and have been told to train the same."""
     if not exists(folder / MANIFEST):
         raise InputError(
             f"{folder} is not shared by all hosts. Put it in a bucket or on a shared file system."
         )
-    _check_same_recipe(Run(folder), manifest)
+    _check_same_recipe(Run(folder), manifest, records)
 
 
-def _check_same_recipe(run: Run, manifest: RunManifest) -> None:
+def _check_same_recipe(run: Run, manifest: RunManifest, records: Records) -> None:
     changes = differences(manifest.config, run.manifest.config)
     faults = [change for key, change in changes.items() if key not in FREE_ON_RESUME]
-    if run.manifest.records != manifest.records:
+    if not records.manifest.matches(run.manifest.records):
         faults.append("the records are different")
     if [one.id for one in run.manifest.ancestors] != [one.id for one in manifest.ancestors]:
         first = run.manifest.ancestors[0].run if run.manifest.ancestors else "no other run"

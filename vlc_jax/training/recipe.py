@@ -65,12 +65,13 @@ class Recipe:
         ancestors = (
             [Ancestor(str(init.folder), init.manifest.id), *init.manifest.ancestors] if init else []
         )
+        fingerprint = prepared.answered_fingerprint or prepared.fingerprint
         return RunManifest(
-            id=digest([self.config, prepared.fingerprint, [one.id for one in ancestors]]),
+            id=digest([self.config, fingerprint, [one.id for one in ancestors]]),
             config=self.config,
             widths=prepared.widths,
             inputs={key: prepared.inputs[key] for key in self.family.inputs},
-            records=prepared.fingerprint,
+            records=fingerprint,
             records_folder=str(folder if is_remote(folder) else folder.resolve()),
             prepared=prepared.notes,
             frozen_vit=self.family.frozen_vit,

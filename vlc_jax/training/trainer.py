@@ -51,7 +51,7 @@ def train(
 
 
 def _progress_so_far(recipe: Recipe, folder: epath.Path) -> Progress:
-    hosts.from_leader(lambda: guards.check_folder(folder, recipe.manifest))
+    hosts.from_leader(lambda: guards.check_folder(folder, recipe.manifest, recipe.records))
     return Checkpoints(folder).progress()
 
 
@@ -81,7 +81,7 @@ def _train_from(
     if not progress.step:
         hosts.from_leader(lambda: recipe.create_run(folder))
     with hosts.together():
-        guards.check_shared(folder, recipe.manifest)
+        guards.check_shared(folder, recipe.manifest, records)
         metrics = Metrics(folder, progress.step, steps, confirm_lock)
     return Loop(
         settings, stepper, feed, plan.schedule, predictor, checkpoints, metrics, progress, best
