@@ -98,12 +98,12 @@ def _load_yolo(source: str, cache: Path) -> Any:
 def _ultralytics(source: str, size: int, device: torch.device, cache: Path) -> Detector:
     model = _load_yolo(source, cache)
 
-    def predict(images: Sequence[Image.Image]) -> list[Any]:
+    def predict(images: Sequence[Image.Image], floor: float = 0.001) -> list[Any]:
         # Square padding makes an image's boxes independent of the others in its batch.
         return model.predict(
             list(images),
             imgsz=size,
-            conf=0.001,
+            conf=floor,
             max_det=MOST,
             rect=False,
             device=device,
@@ -111,9 +111,9 @@ def _ultralytics(source: str, size: int, device: torch.device, cache: Path) -> D
         )
 
     def detect(images: Sequence[Image.Image]) -> list[Detections]:
-        # After a stall of a few seconds, its NMS leaves the rest of the batch without boxes.
+        # The floor spares NMS thousands of boxes. An image that it leaves short is done without it.
         found = [
-            (one if len(one) else predict([image])[0]).cpu()
+            (one if len(one) >= FEWEST else predict([image], floor=0.0)[0]).cpu()
             for image, one in zip(images, predict(images), strict=True)
         ]
         return [

@@ -103,7 +103,7 @@ def released_yolo(tmp_path, monkeypatch):
 
     def download(url, file, **options):
         fetched.append(url.rpartition("/")[2])
-        model = ultralytics.nn.tasks.DetectionModel("yolov5n.yaml", nc=2, verbose=False)
+        model = ultralytics.nn.tasks.DetectionModel("yolov5n.yaml", nc=80, verbose=False)
         model.args = ultralytics.cfg.get_cfg()
         torch.save({"model": model.half(), "train_args": {"v5loader": False}}, file)
 
@@ -119,6 +119,11 @@ def test_yolov5_is_fetched_once_into_the_cache_under_either_name(tmp_path, relea
     for name in ("yolov5n", "yolov5nu.pt"):
         load_detector(name, 64, CPU, tmp_path)
     assert released_yolo == [path.name for path in tmp_path.glob("*/*.pt")] == ["yolov5nu.pt"]
+
+
+def test_an_unsure_yolo_still_gives_ten_boxes(tmp_path, released_yolo):
+    (found,) = load_detector("yolov5nu", 640, CPU, tmp_path)([half_dark()])
+    assert len(found["boxes"]) == 10 and max(found["scores"]) < 0.001
 
 
 def test_a_stall_costs_no_image_its_boxes(tmp_path, monkeypatch, released_yolo):
